@@ -1,0 +1,120 @@
+//! A real RTSP server on loopback that plays a file as a camera would.
+
+use std::{
+    path::Path,
+    thread::{self, JoinHandle},
+};
+
+use gstreamer::{self as gst, glib};
+use gstreamer_rtsp_server::{
+    RTSP_PERM_MEDIA_FACTORY_ACCESS, RTSP_PERM_MEDIA_FACTORY_CONSTRUCT, RTSP_TOKEN_MEDIA_FACTORY_ROLE, RTSPAuth,
+    RTSPFilterResult, RTSPMediaFactory, RTSPServer, RTSPToken, gst_rtsp::RTSPAuthMethod, prelude::*,
+};
+
+use super::Codec;
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct RtspOptions<'a> {
+    pub codec: Codec,
+    /// The user and password to demand, by digest authentication.
+    pub login: Option<(&'a str, &'a str)>,
+    /// Zero picks a free port.
+    pub port: u16,
+}
+
+/// Each client gets the file from its start, in real time, and then the stream ends. Dropping the server hangs up.
+pub struct RtspServer {
+    server: RTSPServer,
+    listener: glib::Source,
+    main_loop: glib::MainLoop,
+    thread: Option<JoinHandle<()>>,
+}
+
+impl RtspServer {
+    /// Serves H.264 on a free port, with no login.
+    pub fn serve_file(path: impl AsRef<Path>) -> Self {
+        Self::serve_file_with(path, RtspOptions::default())
+    }
+
+    pub fn serve_file_with(path: impl AsRef<Path>, options: RtspOptions) -> Self {
+        crate::video::init().expect("GStreamer starts");
+        let server = RTSPServer::new();
+        server.set_address("127.0.0.1");
+        server.set_service(&options.port.to_string());
+        let factory = transcoder(path.as_ref(), options.codec);
+        if let Some((user, password)) = options.login {
+            demand_login(&server, &factory, user, password);
+        }
+        server.mount_points().expect("a server has mount points").add_factory("/stream", factory);
+
+        let context = glib::MainContext::new();
+        let listener = server.create_source(gstreamer_rtsp_server::gio::Cancellable::NONE).expect("the port is free");
+        listener.attach(Some(&context));
+        let main_loop = glib::MainLoop::new(Some(&context), false);
+        let running = main_loop.clone();
+        Self { server, listener, main_loop, thread: Some(thread::spawn(move || running.run())) }
+    }
+
+    pub fn port(&self) -> u16 {
+        self.server.bound_port().try_into().expect("the server is bound")
+    }
+
+    /// The stream's address, without a login.
+    pub fn url(&self) -> String {
+        format!("rtsp://127.0.0.1:{}/stream", self.port())
+    }
+}
+
+impl Drop for RtspServer {
+    fn drop(&mut self) {
+        self.listener.destroy();
+        self.server.client_filter(Some(&mut |_, _| RTSPFilterResult::Remove));
+        if let Some(sessions) = self.server.session_pool() {
+            sessions.filter(Some(&mut |_, _| RTSPFilterResult::Remove));
+        }
+        // Asked from inside the loop, because a loop that has not yet begun to run would miss the request.
+        let main_loop = self.main_loop.clone();
+        let quit = glib::idle_source_new(None, glib::Priority::DEFAULT, move || {
+            main_loop.quit();
+            glib::ControlFlow::Break
+        });
+        quit.attach(Some(&self.main_loop.context()));
+        if let Some(thread) = self.thread.take() {
+            thread.join().ok();
+        }
+    }
+}
+
+fn transcoder(path: &Path, codec: Codec) -> RTSPMediaFactory {
+    // RTP's JPEG format counts in blocks of 8 pixels, and the other encoders need even sizes.
+    const PICTURES: &str = "filesrc name=file ! decodebin ! videoconvert ! videoscale \
+                            ! video/x-raw,format=I420,width=[8,8192,8],height=[8,8192,8]";
+    let payloader = match codec {
+        Codec::H264 => "rtph264pay config-interval=-1",
+        Codec::H265 => "rtph265pay config-interval=-1",
+        Codec::Mjpeg => "rtpjpegpay",
+        Codec::Mpeg4 => "rtpmp4vpay config-interval=-1",
+    };
+    let factory = RTSPMediaFactory::new();
+    factory.set_launch(&format!("( {PICTURES} ! {} ! {payloader} name=pay0 )", codec.encoder()));
+    factory.set_protocols(gstreamer_rtsp_server::gst_rtsp::RTSPLowerTrans::TCP);
+    let path = path.to_owned();
+    factory.connect_media_configure(move |_, media| {
+        if let Some(file) = media.element().downcast_ref::<gst::Bin>().and_then(|bin| bin.by_name("file")) {
+            file.set_property("location", &path);
+        }
+    });
+    factory
+}
+
+fn demand_login(server: &RTSPServer, factory: &RTSPMediaFactory, user: &str, password: &str) {
+    const ROLE: &str = "viewer";
+    let auth = RTSPAuth::new();
+    auth.set_supported_methods(RTSPAuthMethod::Digest);
+    auth.add_digest(user, password, &RTSPToken::builder().field(RTSP_TOKEN_MEDIA_FACTORY_ROLE, ROLE).build());
+    server.set_auth(Some(&auth));
+    let rights = gst::Structure::builder(ROLE)
+        .field(RTSP_PERM_MEDIA_FACTORY_ACCESS, true)
+        .field(RTSP_PERM_MEDIA_FACTORY_CONSTRUCT, true);
+    factory.add_role_from_structure(&rights.build());
+}

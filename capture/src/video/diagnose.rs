@@ -1,0 +1,48 @@
+//! Turns GStreamer's errors into causes that a person can act on.
+
+use gstreamer::{self as gst, ResourceError, StreamError};
+
+use super::runtime::missing_plugin;
+use crate::{Fault, error::one_line};
+
+pub(super) fn file_fault(message: &gst::message::Error) -> Fault {
+    let error = message.error();
+    match error.kind() {
+        Some(StreamError::TypeNotFound | StreamError::WrongType) => Fault::NotVideo,
+        _ if error.is::<ResourceError>() => Fault::Unreadable(std::io::Error::other(one_line(error))),
+        _ => Fault::Damaged(one_line(error.message().trim_end_matches('.'))),
+    }
+}
+
+/// GStreamer's own words are left out, as they may quote the address with a password in its query.
+pub(super) fn camera_fault(message: &gst::message::Error, has_sent_data: bool) -> Fault {
+    let error = message.error();
+    let status = message
+        .details()
+        .and_then(|details| details.get::<u32>("rtsp-status-code").or_else(|_| details.get("http-status-code")).ok());
+    match status {
+        Some(401 | 403) => Fault::Unauthorized,
+        Some(404) => Fault::NoSuchStream,
+        Some(status @ 300..) => Fault::Status(status),
+        _ if error.matches(ResourceError::NotAuthorized) => Fault::Unauthorized,
+        _ if !has_sent_data => Fault::Unreachable,
+        _ if error.matches(StreamError::TypeNotFound) || error.matches(StreamError::WrongType) => Fault::NotVideo,
+        _ if error.matches(StreamError::Decode) => Fault::NoPictures,
+        _ => Fault::Ended,
+    }
+}
+
+/// Why a stream of this media type has no decoder.
+pub(super) fn undecodable(media_type: &str) -> Fault {
+    const CONTAINERS: [&str; 4] =
+        ["application/x-rtp", "application/x-3gp", "application/ogg", "multipart/x-mixed-replace"];
+    if is_pictures(media_type) || CONTAINERS.contains(&media_type) {
+        missing_plugin(media_type)
+    } else {
+        Fault::NotVideo
+    }
+}
+
+pub(super) fn is_pictures(media_type: &str) -> bool {
+    media_type.starts_with("video/") || media_type.starts_with("image/")
+}

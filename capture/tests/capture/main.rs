@@ -1,0 +1,31 @@
+//! The public API against real GStreamer, generated media and loopback servers.
+
+mod cameras;
+mod files;
+mod stills;
+
+use watchpost_capture::{CaptureError, Frame, Source, Video};
+
+fn open(source: &str) -> Result<Video, CaptureError> {
+    Video::open(&Source::parse(source)?, Default::default())
+}
+
+/// Every frame of a source, and the error that ended it, if any.
+fn play(source: &str) -> (Vec<Frame>, Option<CaptureError>) {
+    let mut frames = Vec::new();
+    let played = open(source).and_then(|mut video| {
+        while let Some(frame) = video.next_frame()? {
+            frames.push(frame);
+        }
+        Ok(())
+    });
+    (frames, played.err())
+}
+
+#[track_caller]
+fn assert_says(error: Option<CaptureError>, words: &str) -> CaptureError {
+    let error = error.unwrap_or_else(|| panic!("no error, though one should say {words:?}"));
+    let line = error.to_string();
+    assert!(line.contains(words) && !line.contains('\n'), "{line:?} should be one line that says {words:?}");
+    error
+}
