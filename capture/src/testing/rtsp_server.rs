@@ -11,7 +11,7 @@ use gstreamer_rtsp_server::{
     RTSPFilterResult, RTSPMediaFactory, RTSPServer, RTSPToken, gst_rtsp::RTSPAuthMethod, prelude::*,
 };
 
-use super::Codec;
+use super::{Codec, clip::repair_mpeg4_times};
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct RtspOptions<'a> {
@@ -100,6 +100,7 @@ fn transcoder(path: &Path, codec: Codec) -> RTSPMediaFactory {
     factory.set_protocols(gstreamer_rtsp_server::gst_rtsp::RTSPLowerTrans::TCP);
     let path = path.to_owned();
     factory.connect_media_configure(move |_, media| {
+        repair_mpeg4_times(&media.element());
         if let Some(file) = media.element().downcast_ref::<gst::Bin>().and_then(|bin| bin.by_name("file")) {
             file.set_property("location", &path);
         }

@@ -28,6 +28,9 @@ pub(super) fn inspect(path: &Path) -> Result<Extent, Fault> {
         (_, b"ftyp" | b"moov" | b"mdat", _) => file.mp4_is_cut()?,
         (b"RIFF", _, b"AVI ") => file.avi_is_cut(),
         (b"\x1A\x45\xDF\xA3", ..) => file.matroska_is_cut(),
+        (b"FLV\x01", ..) => file.flv_is_cut(),
+        // GStreamer's GIF reader never finishes.
+        (b"GIF8", ..) => return Err(Fault::NotVideo),
         _ => file.transport_stream_is_cut(),
     };
     Ok(if cut { Extent::Truncated } else { Extent::Whole })
@@ -118,6 +121,17 @@ impl Container {
             value = value << 8 | u64::from(self.bytes_at::<1>(offset + index)?[0]);
         }
         Some((value, length))
+    }
+
+    /// Each tag is followed by its own length, so a whole file can be read backwards.
+    fn flv_is_cut(&self) -> bool {
+        const HEADER_BYTES: u32 = 11;
+        let last_tag_agrees = || {
+            let tag_bytes = u32::from_be_bytes(self.bytes_at(self.length - 4)?);
+            let [_, a, b, c] = self.bytes_at((self.length - 4).checked_sub(tag_bytes.into())?)?;
+            Some(u32::from_be_bytes([0, a, b, c]) + HEADER_BYTES == tag_bytes)
+        };
+        last_tag_agrees() != Some(true)
     }
 
     /// A transport stream states no length, so only a cut inside a packet shows.

@@ -109,7 +109,10 @@ pub(super) fn decoder(findings: &Arc<Findings>) -> Result<gst::Element, Fault> {
     let on_unknown = findings.clone();
     decoder.connect("unknown-type", false, move |arguments| {
         let media_type = media_type(arguments[2].get().ok());
-        if diagnose::is_pictures(&media_type) || !on_unknown.has_other_track.load(Ordering::Relaxed) {
+        if media_type == "application/x-rtp" {
+            // decodebin reports no error of its own here, and the camera would stream into nothing.
+            on_unknown.fail(diagnose::undecodable(&media_type));
+        } else if diagnose::is_pictures(&media_type) || !on_unknown.has_other_track.load(Ordering::Relaxed) {
             on_unknown.undecodable_type.get_or_init(|| media_type);
         }
         None

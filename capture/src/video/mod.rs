@@ -33,7 +33,9 @@ use crate::{
 
 /// A camera that sends nothing for this long, when connecting or later, has failed.
 pub const STALL_TIMEOUT: Duration = Duration::from_secs(8);
-/// How long data may flow without giving a picture. Some cameras send key frames 30 s apart.
+/// How long a file may take over one frame.
+const DECODE_TIMEOUT: Duration = Duration::from_secs(20);
+/// How long a camera's data may flow without giving a picture. Some cameras send key frames 30 s apart.
 const PICTURE_TIMEOUT: Duration = Duration::from_secs(60);
 /// How long a failed file's pipeline may be silent before the frames still inside it are given up.
 const DRAIN_TIMEOUT: Duration = Duration::from_secs(2);
@@ -139,8 +141,10 @@ impl Video {
                 return self.ending().map_or(Ok(None), Err);
             } else if live && silent > STALL_TIMEOUT {
                 return Err(if received == 0 { Fault::NoAnswer } else { Fault::Stalled });
-            } else if waited > PICTURE_TIMEOUT {
-                return Err(if live { Fault::NoPictures } else { Fault::Damaged("decoding is stuck".into()) });
+            } else if live && waited > PICTURE_TIMEOUT {
+                return Err(Fault::NoPictures);
+            } else if !live && waited > DECODE_TIMEOUT {
+                return Err(self.ending().unwrap_or_else(|| Fault::Damaged("decoding is stuck".into())));
             }
         }
         Ok(None)

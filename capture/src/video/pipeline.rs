@@ -141,6 +141,8 @@ fn frame_sink(live: bool) -> Result<AppSink, Fault> {
 
 fn rtsp_input(address: &Address, decoder: &gst::Element, findings: &Arc<Findings>) -> Result<gst::Element, Fault> {
     let input = element("rtspsrc")?;
+    // Without it rtspsrc would connect, and then stall without a word.
+    element("rtpbin")?;
     input.set_property("location", address.url());
     input.set_property_from_str("protocols", "tcp");
     input.set_property("latency", RTSP_LATENCY_MS);

@@ -2,7 +2,7 @@
 
 use std::sync::OnceLock;
 
-use gstreamer::{self as gst, glib};
+use gstreamer::{self as gst, glib, prelude::*};
 
 use crate::{Fault, error::one_line};
 
@@ -37,9 +37,11 @@ pub(super) fn failure(error: impl std::fmt::Display) -> Fault {
 /// `needed` is an element's name, or a media type that nothing installed can read.
 pub(super) fn missing_plugin(needed: &str) -> Fault {
     let debian_package = match needed {
+        // With the decoder at hand, what is lacking is the parser that feeds it.
+        "video/x-h264" | "video/x-h265" if is_usable("avdec_h264") => BAD,
         "filesrc" | "fakesink" => "libgstreamer1.0-0",
         "decodebin" | "videoconvert" | "appsink" | "application/ogg" | "video/ogg" | "video/x-theora" => BASE,
-        "rtspsrc" | "souphttpsrc" | "videoflip" | "application/x-rtp" | "multipart/x-mixed-replace" => GOOD,
+        "rtspsrc" | "rtpbin" | "souphttpsrc" | "videoflip" | "application/x-rtp" | "multipart/x-mixed-replace" => GOOD,
         "video/quicktime" | "application/x-3gp" | "video/x-msvideo" | "video/x-matroska" | "video/webm" => GOOD,
         "video/x-flv" | "image/jpeg" | "image/png" | "video/x-vp8" | "video/x-vp9" => GOOD,
         "video/mpegts" | "video/x-av1" => BAD,
@@ -48,4 +50,8 @@ pub(super) fn missing_plugin(needed: &str) -> Fault {
     };
     let package = if cfg!(target_os = "macos") { "gstreamer from Homebrew" } else { debian_package };
     Fault::MissingPlugin { needed: needed.into(), package }
+}
+
+fn is_usable(name: &str) -> bool {
+    gst::ElementFactory::find(name).is_some_and(|factory| factory.rank() > gst::Rank::NONE)
 }

@@ -71,10 +71,11 @@ fn assert_plays_until_it_ends(source: &str) {
 fn every_codec_plays_over_rtsp() {
     thread::scope(|scope| {
         for codec in Codec::ALL {
-            scope.spawn(move || {
+            let test = move || {
                 let (camera, _folder) = rtsp_camera(15, RtspOptions { codec, ..Default::default() });
                 assert_plays_until_it_ends(&camera.url());
-            });
+            };
+            thread::Builder::new().name(format!("{codec:?}")).spawn_scoped(scope, test).unwrap();
         }
     });
 }

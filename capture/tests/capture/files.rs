@@ -85,7 +85,13 @@ fn ten_bit_video_is_converted_and_keeps_its_colour() {
 fn rotation_is_applied() {
     let folder = tempdir().unwrap();
     let path = folder.path().join("phone.mp4");
-    render("videotestsrc num-buffers=2 ! x264enc ! taginject tags=image-orientation=rotate-90 ! mp4mux", &path);
+    render("videotestsrc num-buffers=2 ! x264enc ! mp4mux", &path);
+    // Older muxers cannot write a rotation, so a quarter turn is put into the track header's matrix.
+    let mut bytes = fs::read(&path).unwrap();
+    let track_header = bytes.windows(4).position(|name| name == b"tkhd").unwrap();
+    let quarter_turn = [0, 1, 0, -1, 0].map(|entry: i32| (entry << 16).to_be_bytes());
+    bytes[track_header + 44..][..20].copy_from_slice(quarter_turn.as_flattened());
+    fs::write(&path, bytes).unwrap();
     let frames = frames_of(&path);
     assert_eq!((frames[0].orientation(), frames[0].picture().size()), (6, Size { width: 240, height: 320 }));
     // The test card's bars run from white on the left to blue on the right, so white is now at the top.
@@ -136,7 +142,7 @@ fn the_duration_is_known_and_stopping_is_no_error() {
 #[test]
 fn a_cut_file_gives_its_frames_and_then_an_error() {
     let folder = tempdir().unwrap();
-    for extension in ["mp4", "mkv", "avi", "ts"] {
+    for extension in ["mp4", "mkv", "avi", "flv", "ts"] {
         let path = folder.path().join("cut").with_extension(extension);
         Clip { frames: 60, ..Clip::default() }.write(&path);
         assert_eq!(frames_of(&path).len(), 60);
