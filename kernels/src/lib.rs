@@ -1,1 +1,73 @@
+//! The arithmetic of watchpost: matrix products, attention, norms and pixel passes, on all cores. No I/O.
+//!
+//! Each kernel is a method of [`Cpu`], written once over the vector type in `simd`. Sizes that do not agree are the
+//! caller's bug and panic; values never do.
+
+// Kernels index several register arrays by one constant-bounded counter, which iterators would only obscure.
+#![allow(clippy::needless_range_loop)]
+
+mod attention;
+mod float;
+mod int8;
+mod linear;
+mod norm;
 pub mod pixels;
+mod pool;
+mod sheet;
+mod simd;
+
+pub use attention::{Heads, KvCache, Rotary, Sight};
+pub use float::HalfMatrix;
+pub use int8::Matrix;
+pub use linear::{Activation, Linear};
+pub use norm::Norm;
+pub use simd::{Isa, IsaError};
+
+/// Packed weights must start at a multiple of this many bytes.
+pub const ALIGNMENT: usize = 64;
+
+/// An instruction set and the threads that run it.
+pub struct Cpu {
+    isa: Isa,
+    pool: pool::Pool,
+}
+
+impl Cpu {
+    pub fn new(isa: Isa, threads: usize) -> Self {
+        Self { isa, pool: pool::Pool::new(threads) }
+    }
+
+    /// The fastest instruction set, or the one that [`Isa::VARIABLE`] forces, on every core.
+    pub fn from_env() -> Result<Self, IsaError> {
+        Ok(Self::new(Isa::from_env()?, std::thread::available_parallelism().map_or(1, usize::from)))
+    }
+
+    pub fn isa(&self) -> Isa {
+        self.isa
+    }
+
+    pub fn threads(&self) -> usize {
+        self.pool.threads()
+    }
+}
+
+/// Weights as a kernel reads them, ready to be written to a file and mapped back.
+pub struct Packed(Vec<Line>);
+
+#[derive(Clone, Copy, bytemuck::Pod, bytemuck::Zeroable)]
+#[repr(C, align(64))]
+struct Line([u8; ALIGNMENT]);
+
+impl Packed {
+    fn zeroed(bytes: usize) -> Self {
+        Self(bytemuck::zeroed_vec(bytes.div_ceil(ALIGNMENT)))
+    }
+
+    fn bytes_mut(&mut self) -> &mut [u8] {
+        bytemuck::cast_slice_mut(&mut self.0)
+    }
+
+    pub fn bytes(&self) -> &[u8] {
+        bytemuck::cast_slice(&self.0)
+    }
+}

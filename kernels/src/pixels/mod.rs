@@ -1,5 +1,10 @@
 //! Borrowed pictures, and the passes that read them.
 
+mod filter;
 mod picture;
+mod resample;
+mod shrink;
 
 pub use picture::{Channel, Colour, Format, Matrix, Picture, PictureError, Plane, Range, Rect, Size};
+pub use resample::{Normalization, View};
+pub use shrink::{Shrinker, Shrunk};

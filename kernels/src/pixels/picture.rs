@@ -20,6 +20,12 @@ impl Rect {
     pub fn size(self) -> Size {
         Size { width: self.width, height: self.height }
     }
+
+    /// Whether the rectangle has pixels, and all of them are inside `size`.
+    pub fn lies_in(self, size: Size) -> bool {
+        (1..=size.width.saturating_sub(self.x)).contains(&self.width)
+            && (1..=size.height.saturating_sub(self.y)).contains(&self.height)
+    }
 }
 
 impl From<Size> for Rect {
@@ -166,6 +172,10 @@ impl<'a> Picture<'a> {
     /// Every channel in order: grey alone, R G B, or Y U V.
     pub fn channels(&self) -> impl Iterator<Item = Channel<'a>> {
         self.format.sites().iter().map(|site| self.channel(site))
+    }
+
+    pub(super) fn plane(&self, index: usize) -> Plane<'a> {
+        self.planes[index]
     }
 
     fn channel(&self, site: &Site) -> Channel<'a> {

@@ -1,0 +1,107 @@
+//! The keys and values of the tokens so far, in half precision, laid out as the panels that attention reads.
+
+use half::f16;
+
+use super::Heads;
+use crate::Cpu;
+use crate::float::HalfLanes;
+use crate::int8::{STRIP, STRIP_PANELS};
+use crate::simd::{LANES, Simd, dispatch};
+
+/// The cosines and sines of rotary positions: half a head's worth for each token.
+pub struct Rotary {
+    half: usize,
+    cosines: Vec<f32>,
+    sines: Vec<f32>,
+}
+
+impl Rotary {
+    /// For tokens at `positions`, where channel `i` turns with channel `i + head_size / 2`.
+    pub fn new(positions: impl IntoIterator<Item = usize>, head_size: usize, base: f64) -> Self {
+        let half = head_size / 2;
+        let rates: Vec<f64> = (0..half).map(|index| base.powf(-(index as f64) / half as f64)).collect();
+        let angles = positions.into_iter().flat_map(|position| rates.iter().map(move |rate| position as f64 * rate));
+        let (sines, cosines) = angles.map(f64::sin_cos).map(|(sine, cosine)| (sine as f32, cosine as f32)).unzip();
+        Self { half, cosines, sines }
+    }
+
+    /// Writes one head of `token`, turned to its position, to `turned`.
+    #[inline(always)]
+    pub(super) fn turn(&self, token: usize, head: &[f32], turned: &mut [f32]) {
+        let half = self.half;
+        let (cosines, sines) = (&self.cosines[token * half..][..half], &self.sines[token * half..][..half]);
+        let (first, second) = (&head[..half], &head[half..][..half]);
+        let (new_first, new_second) = turned[..2 * half].split_at_mut(half);
+        for index in 0..half {
+            new_first[index] = first[index] * cosines[index] - second[index] * sines[index];
+            new_second[index] = second[index] * cosines[index] + first[index] * sines[index];
+        }
+    }
+}
+
+#[derive(Clone)]
+pub(super) struct HeadCache {
+    /// By panel of sixteen tokens, then by channel. Always whole strips.
+    pub keys: Vec<HalfLanes>,
+    /// By panel of sixteen channels, then by token. Always whole strips.
+    pub values: Vec<Vec<HalfLanes>>,
+}
+
+/// One layer's cache. It grows with the tokens, so a short prompt takes little memory.
+#[derive(Clone)]
+pub struct KvCache {
+    pub(super) heads: Heads,
+    pub(super) each: Vec<HeadCache>,
+    tokens: usize,
+}
+
+impl KvCache {
+    pub fn new(heads: Heads) -> Self {
+        assert!(heads.size.is_multiple_of(2), "rotary positions turn channels in pairs");
+        let values = vec![Vec::new(); heads.size.div_ceil(STRIP) * STRIP_PANELS];
+        Self { heads, each: vec![HeadCache { keys: Vec::new(), values }; heads.keys], tokens: 0 }
+    }
+
+    pub fn tokens(&self) -> usize {
+        self.tokens
+    }
+
+    /// Forgets all but the first `tokens`.
+    pub fn truncate(&mut self, tokens: usize) {
+        self.tokens = self.tokens.min(tokens);
+        self.each.iter_mut().flat_map(|head| &mut head.values).for_each(|panel| panel.truncate(tokens));
+    }
+}
+
+impl HeadCache {
+    #[inline(always)]
+    fn append<S: Simd>(&mut self, simd: S, heads: Heads, head: usize, rows: &[f32], rotary: &Rotary) {
+        let (first, count, size) = (self.values[0].len(), heads.tokens_in(rows), heads.size);
+        self.keys.resize((first + count).div_ceil(STRIP) * STRIP_PANELS * size, [f16::ZERO; LANES]);
+        let mut key = vec![0.0; size];
+        for token in 0..count {
+            rotary.turn(token, heads.key(rows, token, head), &mut key);
+            let (panel, lane) = ((first + token) / LANES, (first + token) % LANES);
+            for (index, channels) in self.keys[panel * size..][..size].chunks_mut(LANES).enumerate() {
+                let halves = simd.narrow_to_halves(simd.load_padded(&key, index * LANES));
+                for (channel, half) in channels.iter_mut().zip(halves) {
+                    channel[lane] = half;
+                }
+            }
+            for (index, panel) in self.values.iter_mut().enumerate() {
+                panel.push(simd.narrow_to_halves(simd.load_padded(heads.value(rows, token, head), index * LANES)));
+            }
+        }
+    }
+}
+
+impl Cpu {
+    /// Adds the keys and values in `rows` to `cache`, with the keys turned by `rotary`.
+    pub fn append(&self, cache: &mut KvCache, rows: &[f32], rotary: &Rotary) {
+        let (heads, tokens) = (cache.heads, cache.heads.tokens_in(rows));
+        self.pool.for_each(cache.each.iter_mut().enumerate(), |(head, each)| {
+            dispatch!(self.isa, simd => each.append(simd, heads, head, rows, rotary));
+        });
+        cache.tokens += tokens;
+    }
+}

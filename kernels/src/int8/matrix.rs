@@ -1,0 +1,92 @@
+//! A weight matrix in its stored form, which every instruction set reads as it is.
+
+use super::{PanelGroup, PanelHead, STRIP, STRIP_PANELS, groups_in, pack_columns, rotate, vectors_in};
+use crate::norm::load_row;
+use crate::simd::{LANES, Simd, dispatch};
+use crate::{Cpu, Packed};
+
+/// Rotated 8-bit weights: all the panels, then all their heads, little-endian.
+#[derive(Clone, Copy)]
+pub struct Matrix<'a> {
+    panels: &'a [PanelGroup],
+    heads: &'a [PanelHead],
+    outputs: usize,
+    inputs: usize,
+}
+
+/// Bytes of panels, and bytes of heads.
+fn sizes(outputs: usize, inputs: usize) -> (usize, usize) {
+    let panels = outputs.div_ceil(STRIP) * STRIP_PANELS;
+    (panels * groups_in(inputs) * size_of::<PanelGroup>(), panels * size_of::<PanelHead>())
+}
+
+impl<'a> Matrix<'a> {
+    /// Changes whenever the same weights would be stored as other bytes.
+    pub const VERSION: u32 = 1;
+    /// The most inputs whose products cannot overflow a 32-bit sum, with room to spare.
+    pub const MAX_INPUTS: usize = 1 << 19;
+
+    /// Reads what [`Cpu::pack`] wrote. `None` if `bytes` has the wrong length or alignment.
+    pub fn from_bytes(bytes: &'a [u8], outputs: usize, inputs: usize) -> Option<Self> {
+        if !(1..=Self::MAX_INPUTS).contains(&inputs) || !(1..=bytes.len()).contains(&outputs) {
+            return None;
+        }
+        let (panel_bytes, head_bytes) = sizes(outputs, inputs);
+        let (panels, heads) = bytes.split_at_checked(panel_bytes).filter(|(_, heads)| heads.len() == head_bytes)?;
+        let (panels, heads) = (bytemuck::try_cast_slice(panels).ok()?, bytemuck::try_cast_slice(heads).ok()?);
+        Some(Self { panels, heads, outputs, inputs })
+    }
+
+    pub fn outputs(&self) -> usize {
+        self.outputs
+    }
+
+    pub fn inputs(&self) -> usize {
+        self.inputs
+    }
+
+    pub(crate) fn strips(&self) -> usize {
+        self.heads.len() / STRIP_PANELS
+    }
+
+    pub(crate) fn strip(&self, index: usize) -> (&'a [PanelGroup], &'a [PanelHead]) {
+        let groups = STRIP_PANELS * groups_in(self.inputs);
+        (&self.panels[index * groups..][..groups], &self.heads[index * STRIP_PANELS..][..STRIP_PANELS])
+    }
+
+    /// Orders the outputs of a gate and an up projection as [`Activation::SwiGlu`](crate::Activation) wants them:
+    /// half a strip of each in turn, with zeros to fill the last.
+    pub fn interleave(gate: &[f32], up: &[f32], inputs: usize) -> Vec<f32> {
+        let half = STRIP / 2 * inputs;
+        let mut both = Vec::with_capacity(2 * gate.len().next_multiple_of(half));
+        for part in gate.chunks(half).zip(up.chunks(half)).flat_map(<[_; 2]>::from) {
+            both.extend(part);
+            both.resize(both.len().next_multiple_of(half), 0.0);
+        }
+        both
+    }
+}
+
+impl Cpu {
+    /// Quantizes `weights`, which holds `inputs` values for each output in turn.
+    pub fn pack(&self, weights: &[f32], inputs: usize) -> Packed {
+        assert!(weights.len().is_multiple_of(inputs), "the weights are not whole rows");
+        let (panel_bytes, head_bytes) = sizes(weights.len() / inputs, inputs);
+        let mut packed = Packed::zeroed(panel_bytes + head_bytes);
+        let (panels, heads) = packed.bytes_mut().split_at_mut(panel_bytes);
+        let panels = bytemuck::cast_slice_mut::<_, PanelGroup>(panels).chunks_mut(groups_in(inputs));
+        let heads = bytemuck::cast_slice_mut::<_, PanelHead>(heads);
+        self.pool.for_each(panels.zip(heads).enumerate(), |(index, (panel, head))| {
+            let rows = weights.chunks(inputs).skip(index * LANES);
+            dispatch!(self.isa, simd => {
+                let mut columns = vec![simd.splat(0.0); LANES * vectors_in(inputs)];
+                for (column, row) in columns.chunks_mut(vectors_in(inputs)).zip(rows) {
+                    load_row(simd, row, None, column);
+                    rotate(simd, column);
+                }
+                *head = pack_columns(simd, &columns, panel);
+            });
+        });
+        packed
+    }
+}

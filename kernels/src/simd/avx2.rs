@@ -1,0 +1,187 @@
+//! AVX2 with FMA and F16C: Haswell, Zen and later.
+
+use std::arch::asm;
+use std::arch::x86_64::*;
+
+use bytemuck::cast;
+use half::f16;
+
+use super::{LANES, Simd, per_register};
+use crate::int8::{PanelGroup, QUADS, RowGroup};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Avx2(());
+
+impl Avx2 {
+    pub fn detect() -> Option<Self> {
+        let present =
+            is_x86_feature_detected!("avx2") && is_x86_feature_detected!("fma") && is_x86_feature_detected!("f16c");
+        present.then_some(Self(()))
+    }
+}
+
+/// Adds one quad of a row, times one quad of sixteen columns, to 16-bit sums.
+///
+/// In assembly because the compiler would regroup the additions of an unrolled group and spill the sums.
+#[inline]
+#[target_feature(enable = "avx2")]
+fn accumulate(sums: &mut [__m256i; 2], columns: [__m256i; 2], quad: __m256i) {
+    // SAFETY: the instructions are AVX2, which this function requires, and touch only the named registers.
+    unsafe {
+        asm!(
+            "vpmaddubsw {product}, {left}, {quad}",
+            "vpmaddubsw {quad}, {right}, {quad}",
+            "vpaddw {left_sum}, {left_sum}, {product}",
+            "vpaddw {right_sum}, {right_sum}, {quad}",
+            left = in(ymm_reg) columns[0],
+            right = in(ymm_reg) columns[1],
+            quad = inout(ymm_reg) quad => _,
+            product = out(ymm_reg) _,
+            left_sum = inout(ymm_reg) sums[0],
+            right_sum = inout(ymm_reg) sums[1],
+            options(nomem, nostack, preserves_flags),
+        );
+    }
+}
+
+impl Simd for Avx2 {
+    type V = [__m256; 2];
+
+    // Twelve sums, one panel, a broadcast and a product fill all sixteen registers.
+    const WIDE: bool = false;
+
+    #[inline(always)]
+    fn enter<T>(self, body: impl FnOnce() -> T) -> T {
+        #[target_feature(enable = "avx2,fma,f16c")]
+        fn enabled<T>(body: impl FnOnce() -> T) -> T {
+            body()
+        }
+        // SAFETY: `self` proves that the CPU has these features.
+        unsafe { enabled(body) }
+    }
+
+    per_register! { 2:
+        add(a, b) => _mm256_add_ps(a, b);
+        sub(a, b) => _mm256_sub_ps(a, b);
+        mul(a, b) => _mm256_mul_ps(a, b);
+        div(a, b) => _mm256_div_ps(a, b);
+        max(a, b) => _mm256_max_ps(a, b);
+        min(a, b) => _mm256_min_ps(a, b);
+        abs(a) => _mm256_andnot_ps(_mm256_set1_ps(-0.0), a);
+        sqrt(a) => _mm256_sqrt_ps(a);
+        fma(a, b, c) => _mm256_fmadd_ps(a, b, c);
+        xor(a, b) => _mm256_xor_ps(a, b);
+        add_int(a, b) => cast(_mm256_add_epi32(cast(a), cast(b)));
+        shift_left(a; bits) => cast(_mm256_sllv_epi32(cast(a), _mm256_set1_epi32(bits)));
+        int_to_float(a) => _mm256_cvtepi32_ps(cast(a));
+    }
+
+    #[inline(always)]
+    fn swap(self, [a, b]: Self::V, distance: usize) -> Self::V {
+        // SAFETY: `self` proves that the CPU has these instructions, which touch only registers.
+        unsafe {
+            match distance {
+                1 => [_mm256_permute_ps::<0b10_11_00_01>(a), _mm256_permute_ps::<0b10_11_00_01>(b)],
+                2 => [_mm256_permute_ps::<0b01_00_11_10>(a), _mm256_permute_ps::<0b01_00_11_10>(b)],
+                4 => [_mm256_permute2f128_ps::<1>(a, a), _mm256_permute2f128_ps::<1>(b, b)],
+                _ => [b, a],
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn transpose(self, square: &mut [Self::V; LANES]) {
+        // As 4x4 blocks of four floats. A register takes one block from each of two rows, four apart.
+        let blocks: [[__m128; 4]; LANES] = cast(*square);
+        for half in 0..2 {
+            for block in 0..4 {
+                let mut rows = [square[0][0]; 4];
+                for (index, row) in rows.iter_mut().enumerate() {
+                    *row = cast([blocks[8 * half + index][block], blocks[8 * half + index + 4][block]]);
+                }
+                for _ in 0..2 {
+                    let [a, b, c, d] = rows;
+                    // SAFETY: `self` proves that the CPU has these instructions, which touch only registers.
+                    rows = unsafe {
+                        [
+                            _mm256_unpacklo_ps(a, c),
+                            _mm256_unpackhi_ps(a, c),
+                            _mm256_unpacklo_ps(b, d),
+                            _mm256_unpackhi_ps(b, d),
+                        ]
+                    };
+                }
+                for index in 0..4 {
+                    square[4 * block + index][half] = rows[index];
+                }
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn widen_bytes(self, bytes: &[u8; LANES]) -> Self::V {
+        let [low, high]: [u64; 2] = cast(*bytes);
+        // SAFETY: `self` proves that the CPU has the instruction, which touches only registers.
+        self.int_to_float(cast(unsafe {
+            [_mm256_cvtepu8_epi32(cast([low, 0])), _mm256_cvtepu8_epi32(cast([high, 0]))]
+        }))
+    }
+
+    #[inline(always)]
+    fn widen_halves(self, halves: &[f16; LANES]) -> Self::V {
+        let [low, high]: [__m128i; 2] = cast(*halves);
+        // SAFETY: `self` proves that the CPU has the instruction, which touches only registers.
+        unsafe { [_mm256_cvtph_ps(low), _mm256_cvtph_ps(high)] }
+    }
+
+    #[inline(always)]
+    fn narrow_to_halves(self, [a, b]: Self::V) -> [f16; LANES] {
+        const NEAREST: i32 = _MM_FROUND_TO_NEAREST_INT;
+        // SAFETY: `self` proves that the CPU has the instruction, which touches only registers.
+        cast(unsafe { [_mm256_cvtps_ph::<NEAREST>(a), _mm256_cvtps_ph::<NEAREST>(b)] })
+    }
+
+    #[inline(always)]
+    fn dot_start(self, _: i32, _: Self::V) -> Self::V {
+        self.splat_int(0)
+    }
+
+    /// Sums a whole group in 16 bits before widening, which nearly halves the multiplications. The operands' limits
+    /// (see `int8`) keep each pair from saturating and each true sum in range, so wrapping on the way is harmless.
+    #[inline(always)]
+    fn dot_group<const R: usize, const P: usize>(
+        self,
+        sums: &mut [[Self::V; P]; R],
+        rows: &[RowGroup; R],
+        panels: [&PanelGroup; P],
+    ) {
+        let mut short: [[[__m256i; 2]; P]; R] = [[cast(self.splat_int(0)); P]; R];
+        for row in 0..R {
+            short[row] = [cast(self.splat_int(rows[row].start)); P];
+        }
+        for quad in 0..QUADS {
+            for panel in 0..P {
+                let columns = cast(panels[panel].0[quad]);
+                for row in 0..R {
+                    // SAFETY: `self` proves that the CPU has AVX2.
+                    unsafe { accumulate(&mut short[row][panel], columns, cast([rows[row].quads[quad]; 8])) };
+                }
+            }
+        }
+        let ones = cast([1i16; 16]);
+        for row in 0..R {
+            for panel in 0..P {
+                let [left, right] = short[row][panel];
+                // SAFETY: `self` proves that the CPU has the instruction, which touches only registers.
+                let wide = unsafe { [_mm256_madd_epi16(left, ones), _mm256_madd_epi16(right, ones)] };
+                sums[row][panel] = self.add_int(sums[row][panel], cast(wide));
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn prefetch(self, address: *const u8) {
+        // SAFETY: a prefetch never faults, whatever the address.
+        unsafe { _mm_prefetch::<_MM_HINT_T0>(address.cast()) }
+    }
+}

@@ -1,0 +1,190 @@
+//! NEON with the dot-product extension: Cortex-A55, A76 (Pi 5), A78 (Orin), Apple silicon and later.
+
+use std::arch::aarch64::*;
+use std::arch::{asm, is_aarch64_feature_detected};
+
+use bytemuck::cast;
+use half::f16;
+
+use super::{LANES, Simd, per_register};
+use crate::int8::{PanelGroup, RowGroup};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct NeonDotprod(());
+
+impl NeonDotprod {
+    pub fn detect() -> Option<Self> {
+        is_aarch64_feature_detected!("dotprod").then_some(Self(()))
+    }
+}
+
+/// Adds quad `LANE` of a row, times one quad of four columns, to their sums.
+#[inline]
+#[target_feature(enable = "dotprod")]
+fn accumulate<const LANE: usize>(sum: &mut float32x4_t, columns: uint32x4_t, quads: uint32x4_t) {
+    // SAFETY: the instruction is dotprod, which this function requires, and touches only the named registers.
+    unsafe {
+        asm!(
+            "udot {sum:v}.4s, {columns:v}.16b, {quads:v}.4b[{lane}]",
+            sum = inout(vreg) *sum,
+            columns = in(vreg) columns,
+            quads = in(vreg) quads,
+            lane = const LANE,
+            options(nomem, nostack, preserves_flags),
+        );
+    }
+}
+
+impl NeonDotprod {
+    /// One quad of a panel against the same quad of every row.
+    #[inline(always)]
+    fn dot_quad<const LANE: usize, const R: usize, const P: usize>(
+        self,
+        sums: &mut [[[float32x4_t; 4]; P]; R],
+        quads: &[uint32x4_t; R],
+        panels: [&PanelGroup; P],
+        half: usize,
+    ) {
+        for panel in 0..P {
+            for (part, columns) in panels[panel].0[4 * half + LANE].as_chunks::<4>().0.iter().enumerate() {
+                for row in 0..R {
+                    // SAFETY: `self` proves that the CPU has dotprod.
+                    unsafe { accumulate::<LANE>(&mut sums[row][panel][part], cast(*columns), quads[row]) };
+                }
+            }
+        }
+    }
+}
+
+impl Simd for NeonDotprod {
+    type V = [float32x4_t; 4];
+
+    // 24 sums and four quads of six rows leave two registers for the columns to pass through.
+    const WIDE: bool = false;
+    // There is no mixed-sign dot product before i8mm. With `udot` the panels stay as x86 reads them.
+    const UNSIGNED_ROWS: bool = true;
+
+    #[inline(always)]
+    fn enter<T>(self, body: impl FnOnce() -> T) -> T {
+        #[target_feature(enable = "dotprod")]
+        fn enabled<T>(body: impl FnOnce() -> T) -> T {
+            body()
+        }
+        // SAFETY: `self` proves that the CPU has this feature.
+        unsafe { enabled(body) }
+    }
+
+    per_register! { 4:
+        add(a, b) => vaddq_f32(a, b);
+        sub(a, b) => vsubq_f32(a, b);
+        mul(a, b) => vmulq_f32(a, b);
+        div(a, b) => vdivq_f32(a, b);
+        max(a, b) => vmaxq_f32(a, b);
+        min(a, b) => vminq_f32(a, b);
+        abs(a) => vabsq_f32(a);
+        sqrt(a) => vsqrtq_f32(a);
+        fma(a, b, c) => vfmaq_f32(c, a, b);
+        xor(a, b) => cast(veorq_u32(cast(a), cast(b)));
+        add_int(a, b) => cast(vaddq_u32(cast(a), cast(b)));
+        shift_left(a; bits) => cast(vshlq_u32(cast(a), vdupq_n_s32(bits)));
+        int_to_float(a) => vcvtq_f32_s32(cast(a));
+    }
+
+    #[inline(always)]
+    fn swap(self, [a, b, c, d]: Self::V, distance: usize) -> Self::V {
+        // SAFETY: NEON is part of every aarch64 target, and these instructions touch only registers.
+        unsafe {
+            match distance {
+                1 => [vrev64q_f32(a), vrev64q_f32(b), vrev64q_f32(c), vrev64q_f32(d)],
+                2 => [vextq_f32::<2>(a, a), vextq_f32::<2>(b, b), vextq_f32::<2>(c, c), vextq_f32::<2>(d, d)],
+                4 => [b, a, d, c],
+                _ => [c, d, a, b],
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn transpose(self, square: &mut [Self::V; LANES]) {
+        let blocks = *square;
+        for down in 0..4 {
+            for across in 0..4 {
+                let mut rows = [blocks[0][0]; 4];
+                for (index, row) in rows.iter_mut().enumerate() {
+                    *row = blocks[4 * down + index][across];
+                }
+                for _ in 0..2 {
+                    let [a, b, c, d] = rows;
+                    // SAFETY: NEON is part of every aarch64 target, and these instructions touch only registers.
+                    rows = unsafe { [vzip1q_f32(a, c), vzip2q_f32(a, c), vzip1q_f32(b, d), vzip2q_f32(b, d)] };
+                }
+                for index in 0..4 {
+                    square[4 * across + index][down] = rows[index];
+                }
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn widen_bytes(self, bytes: &[u8; LANES]) -> Self::V {
+        let bytes: uint8x16_t = cast(*bytes);
+        // SAFETY: NEON is part of every aarch64 target, and these instructions touch only registers.
+        self.int_to_float(cast(unsafe {
+            let (low, high) = (vmovl_u8(vget_low_u8(bytes)), vmovl_high_u8(bytes));
+            [vmovl_u16(vget_low_u16(low)), vmovl_high_u16(low), vmovl_u16(vget_low_u16(high)), vmovl_high_u16(high)]
+        }))
+    }
+
+    #[inline(always)]
+    fn widen_halves(self, halves: &[f16; LANES]) -> Self::V {
+        let mut result = self.splat(0.0);
+        for (wide, narrow) in result.iter_mut().zip(cast::<_, [uint16x4_t; 4]>(*halves)) {
+            // SAFETY: the instruction is part of every aarch64 target, and touches only the named registers.
+            unsafe {
+                asm!("fcvtl {:v}.4s, {:v}.4h", lateout(vreg) *wide, in(vreg) narrow, options(pure, nomem, nostack))
+            };
+        }
+        result
+    }
+
+    #[inline(always)]
+    fn narrow_to_halves(self, a: Self::V) -> [f16; LANES] {
+        let mut result: [uint16x4_t; 4] = bytemuck::Zeroable::zeroed();
+        for (narrow, wide) in result.iter_mut().zip(a) {
+            // SAFETY: the instruction is part of every aarch64 target, and touches only the named registers.
+            unsafe {
+                asm!("fcvtn {:v}.4h, {:v}.4s", lateout(vreg) *narrow, in(vreg) wide, options(pure, nomem, nostack))
+            };
+        }
+        cast(result)
+    }
+
+    #[inline(always)]
+    fn dot_start(self, row_start: i32, column_start: Self::V) -> Self::V {
+        self.add_int(self.splat_int(row_start.cast_unsigned()), column_start)
+    }
+
+    #[inline(always)]
+    fn dot_group<const R: usize, const P: usize>(
+        self,
+        sums: &mut [[Self::V; P]; R],
+        rows: &[RowGroup; R],
+        panels: [&PanelGroup; P],
+    ) {
+        for half in 0..2 {
+            let mut quads: [uint32x4_t; R] = bytemuck::Zeroable::zeroed();
+            for row in 0..R {
+                quads[row] = cast(rows[row].quads.as_chunks::<4>().0[half]);
+            }
+            self.dot_quad::<0, R, P>(sums, &quads, panels, half);
+            self.dot_quad::<1, R, P>(sums, &quads, panels, half);
+            self.dot_quad::<2, R, P>(sums, &quads, panels, half);
+            self.dot_quad::<3, R, P>(sums, &quads, panels, half);
+        }
+    }
+
+    #[inline(always)]
+    fn prefetch(self, address: *const u8) {
+        // SAFETY: a prefetch never faults, whatever the address.
+        unsafe { asm!("prfm pldl1keep, [{}]", in(reg) address, options(readonly, nostack, preserves_flags)) }
+    }
+}
