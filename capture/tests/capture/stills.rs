@@ -23,7 +23,8 @@ fn encode(image: impl Into<DynamicImage>, encoding: ImageFormat) -> Vec<u8> {
 
 #[track_caller]
 fn assert_pixel(still: &Still, x: usize, y: usize, expected: &[u8]) {
-    let found: Vec<_> = still.picture().channels().map(|channel| channel.row(y)[x * channel.step]).collect();
+    let row = still.picture().rows().nth(y).unwrap();
+    let found = row.chunks(row.len() / still.picture().size().width).nth(x).unwrap();
     assert_eq!(found.len(), expected.len());
     assert!(found.iter().zip(expected).all(|(a, b)| a.abs_diff(*b) <= 8), "{found:?} is not near {expected:?}");
 }

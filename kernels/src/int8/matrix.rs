@@ -54,6 +54,11 @@ impl<'a> Matrix<'a> {
         (&self.panels[index * groups..][..groups], &self.heads[index * STRIP_PANELS..][..STRIP_PANELS])
     }
 
+    /// The outputs of [`Matrix::interleave`] for projections with `width` each.
+    pub fn interleaved_outputs(width: usize) -> usize {
+        (2 * width).next_multiple_of(STRIP)
+    }
+
     /// Orders the outputs of a gate and an up projection as [`Activation::SwiGlu`](crate::Activation) wants them:
     /// half a strip of each in turn, with zeros to fill the last.
     pub fn interleave(gate: &[f32], up: &[f32], inputs: usize) -> Vec<f32> {

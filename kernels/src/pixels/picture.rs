@@ -169,9 +169,14 @@ impl<'a> Picture<'a> {
         self.channel(&self.format.sites()[usize::from(self.format == Format::Rgb)])
     }
 
-    /// Every channel in order: grey alone, R G B, or Y U V.
-    pub fn channels(&self) -> impl Iterator<Item = Channel<'a>> {
-        self.format.sites().iter().map(|site| self.channel(site))
+    /// The rows of each plane in turn, without the padding between them.
+    pub fn rows(&self) -> impl Iterator<Item = &'a [u8]> {
+        // A plane's last channel has the last byte of each row.
+        let last_sites = self.format.sites().chunk_by(|a, b| a.plane == b.plane).filter_map(<[Site]>::last);
+        last_sites.flat_map(|site| {
+            let (Plane { bytes, stride }, Size { width, height }) = (self.planes[site.plane], self.channel(site).size);
+            (0..height).map(move |y| &bytes[y * stride..][..site.offset + (width - 1) * site.step + 1])
+        })
     }
 
     pub(super) fn plane(&self, index: usize) -> Plane<'a> {

@@ -1,0 +1,123 @@
+//! Writing an answer, a token at a time.
+
+use std::hash::{BuildHasher, RandomState};
+use std::ops::ControlFlow;
+use std::time::Instant;
+
+use candle_core::{Device, Tensor};
+use candle_transformers::generation::LogitsProcessor;
+use watchpost_kernels::Sight;
+
+use super::prefill::Prefilled;
+use super::{Cost, Message, Model};
+use crate::{Error, Result};
+
+#[derive(Clone, Debug, Default)]
+pub struct Sampling {
+    /// None runs until the answer or the context ends.
+    pub max_tokens: Option<usize>,
+    /// Zero always takes the likeliest token.
+    pub temperature: f64,
+    pub top_p: Option<f64>,
+    /// None draws a new one.
+    pub seed: Option<u64>,
+    /// Never choose the token that ends the answer.
+    pub ignore_eos: bool,
+    /// Report each token's log probability, and those of this many of the likeliest.
+    pub top_logprobs: Option<usize>,
+}
+
+/// A token and its log probability under the model, before any temperature.
+#[derive(Clone, Debug, PartialEq)]
+pub struct TokenChance {
+    pub text: String,
+    pub logprob: f32,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Token {
+    pub chosen: TokenChance,
+    pub likeliest: Vec<TokenChance>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Finish {
+    /// The model ended its answer, or the caller stopped it.
+    Stop,
+    Length,
+}
+
+#[derive(Clone, Debug)]
+pub struct Completion {
+    pub text: String,
+    /// Empty unless [`Sampling::top_logprobs`] asked for them.
+    pub tokens: Vec<Token>,
+    pub finish: Finish,
+    pub cost: Cost,
+}
+
+impl Model {
+    /// Answers `messages`. `on_text` gets the text that each token adds, and may stop the answer.
+    pub fn generate(
+        &self,
+        messages: &[Message],
+        sampling: &Sampling,
+        mut on_text: impl FnMut(&str) -> ControlFlow<()>,
+    ) -> Result<Completion> {
+        let prompt = self.prompt(messages)?;
+        let length = prompt.slots.len();
+        let limit = sampling.max_tokens.unwrap_or(usize::MAX).min(self.context() - length);
+        let Prefilled { mut cache, mut logits, cost } = self.prefill(prompt, 0, &[length])?;
+
+        let _span = tracing::debug_span!("decode").entered();
+        let began = Instant::now();
+        let seed = sampling.seed.unwrap_or_else(|| RandomState::new().hash_one(()));
+        // The sampler reads a share of zero as no limit, where it should leave only the likeliest token.
+        let top_p = sampling.top_p.map(|share| share.max(f64::from(f32::EPSILON)));
+        let mut sampler = LogitsProcessor::new(seed, Some(sampling.temperature), top_p);
+        let mut text_of = self.vocabulary.text_stream();
+        let mut answer = Completion { text: String::new(), tokens: Vec::new(), finish: Finish::Length, cost };
+        for count in 1..=limit {
+            let scores = logits.pop().ok_or_else(|| Error::inference("the decoder gave no logits"))?;
+            let mut allowed = scores.clone();
+            if let Some(end) = allowed.get_mut(self.vocabulary.end_of_answer as usize).filter(|_| sampling.ignore_eos) {
+                *end = f32::NEG_INFINITY;
+            }
+            let id = sampler.sample(&Tensor::from_vec(allowed, scores.len(), &Device::Cpu)?)?;
+            answer.cost.output_tokens = count;
+            if id == self.vocabulary.end_of_answer {
+                answer.finish = Finish::Stop;
+                break;
+            }
+            if let Some(top) = sampling.top_logprobs {
+                answer.tokens.push(self.chances(&scores, id, top)?);
+            }
+            let text = text_of(id)?;
+            // The template ends in a colon, so answers begin with a space.
+            let text = if answer.text.is_empty() { text.trim_start() } else { &text };
+            answer.text += text;
+            if on_text(text).is_break() {
+                answer.finish = Finish::Stop;
+                break;
+            }
+            if count < limit {
+                let (decoder, sight) = (&self.network.text, [Sight { row: 0, shared: 0, own: 0..length + count }]);
+                logits = decoder.forward(&self.cpu, &mut cache, decoder.embedding.forward(&[id])?, &sight, &sight)?;
+            }
+        }
+        answer.cost.decode = began.elapsed();
+        Ok(answer)
+    }
+
+    fn chances(&self, logits: &[f32], chosen: u32, top: usize) -> Result<Token> {
+        let peak = logits.iter().copied().fold(f32::MIN, f32::max);
+        let log_total = peak + logits.iter().map(|logit| f64::from((logit - peak).exp())).sum::<f64>().ln() as f32;
+        let chance =
+            |id: u32| Ok(TokenChance { text: self.vocabulary.spell(id)?, logprob: logits[id as usize] - log_total });
+        let likelier_first = |a: &u32, b: &u32| logits[*b as usize].total_cmp(&logits[*a as usize]).then(a.cmp(b));
+        let mut ids: Vec<u32> = (0..logits.len() as u32).collect();
+        let (likeliest, _, _) = ids.select_nth_unstable_by(top.min(logits.len() - 1), likelier_first);
+        likeliest.sort_unstable_by(likelier_first);
+        Ok(Token { chosen: chance(chosen)?, likeliest: likeliest.iter().copied().map(chance).collect::<Result<_>>()? })
+    }
+}

@@ -1,0 +1,75 @@
+//! A loaded model, and what can be asked of it.
+
+mod generate;
+mod prefill;
+mod prompt;
+mod questions;
+mod vocabulary;
+
+use std::time::Duration;
+
+pub use generate::{Completion, Finish, Sampling, Token, TokenChance};
+pub use prompt::{Image, Message, Part, Role};
+pub use questions::Answers;
+pub(crate) use vocabulary::Vocabulary;
+use watchpost_kernels::Cpu;
+use watchpost_kernels::pixels::View;
+
+use crate::families::SmolVlm;
+use crate::{Detail, Identity, Pack, Result};
+
+pub struct Model {
+    identity: Identity,
+    cpu: Cpu,
+    network: SmolVlm,
+    vocabulary: Vocabulary,
+}
+
+/// How an image was shown to the model.
+#[derive(Clone, Debug)]
+pub struct Rendering {
+    pub detail: Detail,
+    pub tiles: Vec<View>,
+}
+
+/// The work that a request took.
+#[derive(Clone, Debug, Default)]
+pub struct Cost {
+    /// One for each image, in order.
+    pub renderings: Vec<Rendering>,
+    pub visual_tokens: usize,
+    /// Visual ones included.
+    pub input_tokens: usize,
+    pub output_tokens: usize,
+    pub preprocess: Duration,
+    pub encode: Duration,
+    pub prefill: Duration,
+    pub decode: Duration,
+}
+
+impl Model {
+    /// Fails if any byte that the model needs is damaged.
+    pub fn load(pack: &Pack, cpu: Cpu) -> Result<Self> {
+        let _span = tracing::debug_span!("load").entered();
+        // Checking the weights and parsing the vocabulary take about as long as each other.
+        let (network, vocabulary) = std::thread::scope(|scope| {
+            let network = scope.spawn(|| SmolVlm::assemble(&mut &*pack));
+            let vocabulary = Vocabulary::assemble(&mut &*pack);
+            (network.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)), vocabulary)
+        });
+        Ok(Self { identity: pack.identity().clone(), cpu, network: network?, vocabulary: vocabulary? })
+    }
+
+    pub fn identity(&self) -> &Identity {
+        &self.identity
+    }
+
+    pub fn cpu(&self) -> &Cpu {
+        &self.cpu
+    }
+
+    /// The most tokens in a prompt and its answer together.
+    pub fn context(&self) -> usize {
+        self.network.context()
+    }
+}

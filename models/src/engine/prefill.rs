@@ -1,0 +1,74 @@
+//! Reading a prompt: encoding its tiles and running the decoder over it.
+
+use std::time::{Duration, Instant};
+
+use candle_core::Tensor;
+use watchpost_kernels::{KvCache, Sight};
+
+use super::prompt::{Prompt, Slot};
+use super::{Cost, Model};
+use crate::Result;
+
+/// Tokens in one pass of the decoder: enough to repay reading the weights, few enough to bound memory.
+const CHUNK: usize = 480;
+
+pub(super) struct Prefilled {
+    pub cache: Vec<KvCache>,
+    /// What follows each branch.
+    pub logits: Vec<Vec<f32>>,
+    pub cost: Cost,
+}
+
+fn timed<T>(total: &mut Duration, work: impl FnOnce() -> T) -> T {
+    let began = Instant::now();
+    let result = work();
+    *total += began.elapsed();
+    result
+}
+
+impl Model {
+    /// The slots of `prompt` are a prefix of `shared`, and then branches that end at `ends` and do not see each other.
+    pub(super) fn prefill(&self, prompt: Prompt, shared: usize, ends: &[usize]) -> Result<Prefilled> {
+        let Prompt { slots, tiles, renderings } = prompt;
+        let visual_tokens = tiles.len() * self.network.tokens_per_tile();
+        let mut cost = Cost { renderings, visual_tokens, input_tokens: slots.len(), ..Cost::default() };
+        let mut features = Vec::new();
+        for (picture, view) in &tiles {
+            let _span = tracing::debug_span!("encode").entered();
+            let tile = timed(&mut cost.preprocess, || self.network.render(&self.cpu, picture, view))?;
+            features.push(timed(&mut cost.encode, || self.network.encode(&self.cpu, &tile))?);
+        }
+
+        let _span = tracing::debug_span!("prefill", tokens = slots.len()).entered();
+        let began = Instant::now();
+        let (mut cache, mut logits) = (self.network.text.empty_cache(), Vec::new());
+        let chunk = slots.len().div_ceil(slots.len().div_ceil(CHUNK));
+        for (first, slots) in (0..).step_by(chunk).zip(slots.chunks(chunk)) {
+            let sight = |row: usize| {
+                let token = first + row;
+                let branch_start = ends.iter().rev().copied().find(|&end| end <= token).unwrap_or(shared);
+                let (shared, start) = if token < shared { (0, 0) } else { (shared, branch_start) };
+                Sight { row, shared, own: start..token + 1 }
+            };
+            let sights: Vec<Sight> = (0..slots.len()).map(sight).collect();
+            let wanted: Vec<Sight> = sights.iter().filter(|sight| ends.contains(&sight.own.end)).cloned().collect();
+            logits.extend(self.network.text.forward(
+                &self.cpu,
+                &mut cache,
+                self.embed(slots, &features)?,
+                &sights,
+                &wanted,
+            )?);
+        }
+        cost.prefill = began.elapsed();
+        Ok(Prefilled { cache, logits, cost })
+    }
+
+    fn embed(&self, slots: &[Slot], features: &[Tensor]) -> Result<Tensor> {
+        let row = |slot: &Slot| match *slot {
+            Slot::Token(id) => self.network.text.embedding.forward(&[id]),
+            Slot::Tile { tile, row } => Ok(features[tile].narrow(0, row, 1)?),
+        };
+        Ok(Tensor::cat(&slots.iter().map(row).collect::<Result<Vec<_>>>()?, 0)?)
+    }
+}

@@ -1,0 +1,158 @@
+//! From messages to the tokens and tiles that the decoder reads.
+
+use serde::Serialize;
+use serde_json::json;
+use watchpost_kernels::pixels::{Picture, Rect, View};
+
+use super::{Model, Rendering};
+use crate::families::{Piece, SmolVlm};
+use crate::{Detail, Error, Result};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Role {
+    System,
+    User,
+    Assistant,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Image<'a> {
+    pub picture: Picture<'a>,
+    pub crop: Rect,
+    pub detail: Detail,
+}
+
+impl<'a> Image<'a> {
+    pub fn whole(picture: Picture<'a>, detail: Detail) -> Self {
+        Self { picture, crop: picture.size().into(), detail }
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum Part<'a> {
+    Text(&'a str),
+    Image(Image<'a>),
+}
+
+#[derive(Clone, Debug)]
+pub struct Message<'a> {
+    pub role: Role,
+    pub parts: Vec<Part<'a>>,
+}
+
+impl<'a> Message<'a> {
+    /// The usual request: some images, and then a text about them.
+    pub fn about(images: &[Image<'a>], text: &'a str) -> Self {
+        Self { role: Role::User, parts: images.iter().copied().map(Part::Image).chain([Part::Text(text)]).collect() }
+    }
+}
+
+/// One position in the decoder's input.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Slot {
+    Token(u32),
+    /// A row of one of the prompt's tiles.
+    Tile {
+        tile: usize,
+        row: usize,
+    },
+}
+
+#[derive(Default)]
+pub(super) struct Prompt<'a> {
+    pub slots: Vec<Slot>,
+    pub tiles: Vec<(Picture<'a>, View)>,
+    pub renderings: Vec<Rendering>,
+}
+
+/// Brackets the number of a text part while the template is rendered, so that the template never sees the text.
+const PLACEHOLDER: char = '\u{E000}';
+/// No prompt that fits the context has more bytes for each token, short of a wall of blanks.
+const MOST_BYTES_PER_TOKEN: usize = 32;
+
+struct Builder<'a, 'm> {
+    model: &'m Model,
+    texts: Vec<&'a str>,
+    images: std::vec::IntoIter<Image<'a>>,
+    prompt: Prompt<'a>,
+}
+
+impl Builder<'_, '_> {
+    fn markup(&mut self, mut markup: &str) -> Result<()> {
+        while let Some((before, (token, id), after)) = self.model.vocabulary.split_special(markup) {
+            self.text(before)?;
+            if token == SmolVlm::IMAGE_MARKER {
+                self.image()?;
+            } else {
+                self.prompt.slots.push(Slot::Token(id));
+            }
+            markup = after;
+        }
+        self.text(markup)
+    }
+
+    fn text(&mut self, run: &str) -> Result<()> {
+        let restore = |(index, piece): (usize, _)| match index % 2 {
+            0 => piece,
+            _ => str::parse(piece).ok().and_then(|number: usize| self.texts.get(number)).copied().unwrap_or_default(),
+        };
+        let text: String = run.split(PLACEHOLDER).enumerate().map(restore).collect();
+        self.model.check_fits(text.len() / MOST_BYTES_PER_TOKEN)?;
+        self.prompt.slots.extend(self.model.vocabulary.encode(&text)?.into_iter().map(Slot::Token));
+        self.model.check_fits(self.prompt.slots.len())
+    }
+
+    fn image(&mut self) -> Result<()> {
+        let image = self.images.next().ok_or_else(|| Error::inference("the chat template added an image"))?;
+        if !image.crop.lies_in(image.picture.size()) {
+            return Err(Error::Request("a crop is not inside its picture".into()));
+        }
+        let mut rendering = Rendering { detail: image.detail, tiles: Vec::new() };
+        for piece in self.model.network.pieces(image.crop, image.detail) {
+            match piece {
+                Piece::Markup(markup) => self.markup(&markup)?,
+                Piece::Tile(view) => {
+                    let (tile, rows) = (self.prompt.tiles.len(), 0..self.model.network.tokens_per_tile());
+                    self.prompt.slots.extend(rows.map(|row| Slot::Tile { tile, row }));
+                    self.prompt.tiles.push((image.picture, view.clone()));
+                    rendering.tiles.push(view);
+                }
+            }
+        }
+        self.prompt.renderings.push(rendering);
+        Ok(())
+    }
+}
+
+impl Model {
+    /// Fails unless the context holds `tokens` and one more for the answer.
+    pub(super) fn check_fits(&self, tokens: usize) -> Result<()> {
+        if tokens < self.context() { Ok(()) } else { Err(Error::PromptTooLong { tokens, limit: self.context() - 1 }) }
+    }
+
+    pub(super) fn prompt<'a>(&self, messages: &[Message<'a>]) -> Result<Prompt<'a>> {
+        if messages.is_empty() || messages.iter().any(|message| message.parts.is_empty()) {
+            return Err(Error::Request("there must be a message, and every message needs content".into()));
+        }
+        self.check_fits(messages.iter().map(|message| message.parts.len()).sum())?;
+        let (mut texts, mut images) = (Vec::new(), Vec::new());
+        let mut stand_in = |part: &Part<'a>| match *part {
+            Part::Text(text) => {
+                texts.push(text);
+                json!({ "type": "text", "text": format!("{PLACEHOLDER}{}{PLACEHOLDER}", texts.len() - 1) })
+            }
+            Part::Image(image) => {
+                images.push(image);
+                json!({ "type": "image" })
+            }
+        };
+        let messages = messages.iter().map(|message| {
+            json!({ "role": message.role, "content": message.parts.iter().map(&mut stand_in).collect::<Vec<_>>() })
+        });
+        let markup = self.vocabulary.render(&messages.collect())?;
+        let mut builder = Builder { model: self, texts, images: images.into_iter(), prompt: Prompt::default() };
+        builder.markup(&markup)?;
+        Ok(builder.prompt)
+    }
+}

@@ -1,0 +1,55 @@
+//! Kernels as candle's custom ops.
+
+use std::cell::RefCell;
+
+use candle_core::{CpuStorage, CustomOp1, Error, InplaceOp2, Layout, Result, Shape, Tensor};
+
+fn span(layout: &Layout) -> Result<std::ops::Range<usize>> {
+    let (start, end) = layout.contiguous_offsets().ok_or_else(|| Error::msg("a kernel needs contiguous rows"))?;
+    Ok(start..end)
+}
+
+struct Map<F> {
+    name: &'static str,
+    width: usize,
+    kernel: RefCell<F>,
+}
+
+impl<F: FnMut(&[f32]) -> Vec<f32>> CustomOp1 for Map<F> {
+    fn name(&self) -> &'static str {
+        self.name
+    }
+
+    fn cpu_fwd(&self, input: &CpuStorage, layout: &Layout) -> Result<(CpuStorage, Shape)> {
+        let output = (self.kernel.borrow_mut())(&input.as_slice()?[span(layout)?]);
+        let shape = (output.len() / self.width, self.width).into();
+        Ok((CpuStorage::F32(output), shape))
+    }
+}
+
+/// Runs a kernel that turns the rows of `input` into rows of `width` values.
+pub fn map(name: &'static str, input: &Tensor, width: usize, kernel: impl FnMut(&[f32]) -> Vec<f32>) -> Result<Tensor> {
+    input.apply_op1_no_bwd(&Map { name, width, kernel: RefCell::new(kernel) })
+}
+
+struct Accumulate<F> {
+    name: &'static str,
+    kernel: F,
+}
+
+impl<F: Fn(&[f32], &mut [f32])> InplaceOp2 for Accumulate<F> {
+    fn name(&self) -> &'static str {
+        self.name
+    }
+
+    fn cpu_fwd(&self, sum: &mut CpuStorage, sum_layout: &Layout, input: &CpuStorage, layout: &Layout) -> Result<()> {
+        let CpuStorage::F32(sum) = sum else { return Err(Error::msg("a kernel needs 32-bit floats")) };
+        (self.kernel)(&input.as_slice()?[span(layout)?], &mut sum[span(sum_layout)?]);
+        Ok(())
+    }
+}
+
+/// Runs a kernel that adds a function of `input` to `sum`, in place.
+pub fn accumulate(name: &'static str, input: &Tensor, sum: &Tensor, kernel: impl Fn(&[f32], &mut [f32])) -> Result<()> {
+    sum.inplace_op2(input, &Accumulate { name, kernel })
+}

@@ -1,0 +1,52 @@
+//! How a model asks for its weights, whether they come from a pack or are on their way into one.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use memmap2::Mmap;
+use serde::de::DeserializeOwned;
+
+use super::Part;
+use crate::{Error, Result};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Form {
+    Int8,
+    /// 8-bit, with a gate and an up projection interleaved.
+    Gated,
+    HalfPanels,
+    HalfRows,
+    Floats,
+}
+
+/// One stored tensor, made of the checkpoint's tensors stacked along their outputs, and named after the first.
+pub(crate) struct Recipe {
+    pub part: Part,
+    pub form: Form,
+    /// Each one's name and number of outputs.
+    pub sources: Vec<(String, usize)>,
+    pub inputs: usize,
+}
+
+/// Bytes of a mapped pack.
+#[derive(Clone, Default)]
+pub(crate) struct Blob(pub(super) Option<(Arc<Mmap>, Range<usize>)>);
+
+impl Blob {
+    pub fn bytes(&self) -> &[u8] {
+        self.0.as_ref().map_or(&[], |(map, range)| &map[range.clone()])
+    }
+}
+
+pub(crate) trait Weights {
+    fn file(&mut self, part: Part, name: &str) -> Result<Vec<u8>>;
+    fn tensor(&mut self, recipe: &Recipe) -> Result<Blob>;
+    /// An error that blames this source.
+    fn fault(&self, cause: String) -> Error;
+}
+
+impl dyn Weights + '_ {
+    pub fn json<T: DeserializeOwned>(&mut self, part: Part, name: &str) -> Result<T> {
+        serde_json::from_slice(&self.file(part, name)?).map_err(|cause| self.fault(format!("{name}: {cause}")))
+    }
+}
