@@ -1,7 +1,7 @@
 //! A rectangle in a picture, whatever its resolution.
 
 /// Edges from 0 to 1, measured from the top left corner.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, serde::Serialize)]
 pub struct Region {
     pub left: f32,
     pub top: f32,
@@ -10,6 +10,8 @@ pub struct Region {
 }
 
 impl Region {
+    pub const WHOLE: Self = Self { left: 0.0, top: 0.0, right: 1.0, bottom: 1.0 };
+
     /// The share of the picture that it covers.
     pub fn area(self) -> f32 {
         (self.right - self.left) * (self.bottom - self.top)

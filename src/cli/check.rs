@@ -1,0 +1,59 @@
+use std::path::PathBuf;
+
+use anyhow::{Result, ensure};
+use clap::Args;
+use watchpost_capture::Still;
+
+use super::App;
+use super::console::summary;
+use crate::pipeline::{Pipeline, StillEvent};
+
+const MAX_FRAMES: usize = 256;
+
+#[derive(Args)]
+pub struct Check {
+    /// JPEG, PNG or WebP pictures of one event
+    #[arg(required = true, value_name = "FRAME")]
+    frames: Vec<PathBuf>,
+    /// Make a record for each picture, in order, going on past any that cannot be opened
+    #[arg(long)]
+    each: bool,
+}
+
+impl Check {
+    pub fn run(self, app: &App) -> Result<()> {
+        ensure!(
+            self.each || self.frames.len() <= MAX_FRAMES,
+            "one event takes at most {MAX_FRAMES} pictures; add --each"
+        );
+        let store = app.store()?;
+        // Loaded once a picture has opened, so that a mistyped name does not wait for a download.
+        let mut loaded = None;
+        let mut bar = None;
+        for paths in self.frames.chunks(if self.each { 1 } else { MAX_FRAMES }) {
+            let first = match Still::open(&paths[0]) {
+                Ok(still) => still,
+                Err(error) => {
+                    app.console.fail(error);
+                    continue;
+                }
+            };
+            let pipeline = match &loaded {
+                Some(pipeline) => pipeline,
+                None => &*loaded.insert(Pipeline::new(app.model()?, app.config.alerts.clone())?),
+            };
+            let bar = bar.get_or_insert_with(|| app.console.bar("checking", self.frames.len() as u64, "{pos}/{len}"));
+            let mut event = StillEvent::new(pipeline, &paths[0].file_stem().unwrap_or_default().to_string_lossy());
+            let stills = std::iter::once(Ok(first)).chain(paths[1..].iter().map(|path| Still::open(path)));
+            for (still, path) in stills.zip(paths) {
+                event.add(still?, path.display().to_string())?;
+                bar.inc(1);
+            }
+            let record = event.finish();
+            let others = if paths.len() > 1 { format!(" and {} more", paths.len() - 1) } else { String::new() };
+            app.console
+                .result(store.save(&record)?, format_args!("{}{others}  {}", paths[0].display(), summary(&record)))?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,41 @@
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+use serde::Deserialize;
+
+use crate::kind::Kind;
+
+/// One line of `labels.jsonl`.
+#[derive(Debug, Deserialize)]
+pub struct Label {
+    pub file: PathBuf,
+    /// Pictures from one camera share a group.
+    pub group: String,
+    /// Null, like a kind left out, means ambiguous.
+    truth: BTreeMap<Kind, Option<bool>>,
+}
+
+impl Label {
+    pub fn truth(&self, kind: Kind) -> Option<bool> {
+        let stated = |kind| self.truth.get(&kind).copied().flatten();
+        let species = Kind::SPECIES.map(stated);
+        match stated(kind) {
+            None if kind == Kind::Animal && species.contains(&Some(true)) => Some(true),
+            None if kind == Kind::Animal && !species.contains(&None) => Some(false),
+            truth => truth,
+        }
+    }
+}
+
+pub fn read_labels(folder: &Path) -> Result<Vec<Label>> {
+    let path = folder.join("labels.jsonl");
+    let read = || {
+        let text = std::fs::read_to_string(&path)?;
+        let lines = serde_json::Deserializer::from_str(text.trim_start_matches('\u{feff}')).into_iter();
+        let labels = lines.collect::<Result<Vec<Label>, _>>()?;
+        ensure!(!labels.is_empty(), "it has no labels");
+        Ok(labels)
+    };
+    read().with_context(|| format!("cannot use {}", path.display()))
+}

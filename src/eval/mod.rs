@@ -1,0 +1,17 @@
+//! Fitting a calibration to labelled stills, and scoring it with the product's own validation.
+
+mod fit;
+mod labels;
+mod score;
+
+pub use fit::fit;
+pub use labels::{Label, read_labels};
+pub use score::{Score, cross_validate, score};
+
+use crate::analyzer::Margins;
+
+pub struct Sample {
+    pub label: Label,
+    /// Empty for a picture that could not be read.
+    pub margins: Margins,
+}
