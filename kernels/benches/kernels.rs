@@ -27,7 +27,7 @@ fn linear(cpu: &Cpu, rows: usize, inputs: usize, outputs: usize, activation: Act
     // The decoder's weights come from memory, not from a cache, so those shapes cycle through many copies.
     let copies = if rows < 1024 { (128 << 20) / (inputs * outputs) } else { 1 };
     let (weights, input) = (noise(inputs * outputs), noise(rows * inputs));
-    let packed: Vec<_> = (0..copies).map(|_| cpu.pack(&weights, inputs)).collect();
+    let packed: Vec<_> = (0..copies).map(|_| cpu.pack(&weights, inputs, None)).collect();
     let (amount, unit) = if rows == 1 { (inputs * outputs, "B") } else { (2 * rows * inputs * outputs, "op") };
     report(&format!("linear {rows}x{inputs}x{outputs}, {copies} in turn"), amount * copies, unit, || {
         for packed in &packed {

@@ -26,15 +26,16 @@ pub use simd::{Isa, IsaError};
 /// Packed weights must start at a multiple of this many bytes.
 pub const ALIGNMENT: usize = 64;
 
-/// An instruction set and the threads that run it.
+/// An instruction set and the threads that run it. Clones share the threads, and take turns.
+#[derive(Clone)]
 pub struct Cpu {
     isa: Isa,
-    pool: pool::Pool,
+    pool: std::sync::Arc<pool::Pool>,
 }
 
 impl Cpu {
     pub fn new(isa: Isa, threads: usize) -> Self {
-        Self { isa, pool: pool::Pool::new(threads) }
+        Self { isa, pool: pool::Pool::new(threads).into() }
     }
 
     /// The fastest instruction set, or the one that [`Isa::VARIABLE`] forces, on every core.

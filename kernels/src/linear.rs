@@ -1,6 +1,8 @@
 //! A linear layer in one piece: norm, quantization, 8-bit product, bias, activation and residual.
 
-use crate::int8::{CENTRE, Matrix, RowTile, STRIP, STRIP_PANELS, TILE_ROWS, dot_tile, groups_in, rotate, vectors_in};
+use crate::int8::{
+    CENTRE, Matrix, RowTile, STRIP, STRIP_PANELS, TILE_ROWS, dot_tile, groups_in, rotate_with, vectors_in,
+};
 use crate::norm::load_row;
 use crate::sheet::Sheet;
 use crate::simd::{LANES, Simd, dispatch, math};
@@ -51,7 +53,7 @@ impl Linear<'_> {
         let mut vectors = vec![simd.splat(0.0); vectors_in(inputs)];
         for (index, row) in rows.chunks(inputs).take(R).enumerate() {
             load_row(simd, row, self.norm.as_ref(), &mut vectors);
-            rotate(simd, &mut vectors);
+            rotate_with(simd, &mut vectors, self.weights.factors);
             tile.set(simd, index, &vectors, CENTRE);
         }
         tile

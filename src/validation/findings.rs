@@ -147,8 +147,10 @@ mod tests {
     use super::super::Curve;
     use super::*;
 
+    type Given<'a> = &'a [(Kind, f32)];
+
     /// Each look gives some margins now, and some before. The rest are -5. 1 is a yes, and 3 is sure.
-    fn findings(standard: Standard, looks: &[(&[(Kind, f32)], &[(Kind, f32)])]) -> Findings {
+    fn findings(standard: Standard, looks: &[(Given, Given)]) -> Findings {
         let kinds = Kind::ALL.map(|kind| (kind, Curve { midpoint: 0.0, slope: 1.0 })).into();
         let calibration = Calibration { source_sha256: String::new(), quantizer_version: 0, prompt_revision: 0, kinds };
         let mut findings = Findings::new(standard);

@@ -1,23 +1,28 @@
 //! A weight matrix in its stored form, which every instruction set reads as it is.
 
-use super::{PanelGroup, PanelHead, STRIP, STRIP_PANELS, groups_in, pack_columns, rotate, vectors_in};
+use super::{PanelGroup, PanelHead, STRIP, STRIP_PANELS, balance, groups_in, pack_columns, rotate_with, vectors_in};
 use crate::norm::load_row;
-use crate::simd::{LANES, Simd, dispatch};
+use crate::simd::{LANES, Lanes, Simd, dispatch};
 use crate::{Cpu, Packed};
 
-/// Rotated 8-bit weights: all the panels, then all their heads, little-endian.
+/// Rotated 8-bit weights: all the panels, then all their heads, then the inputs' factors, little-endian.
 #[derive(Clone, Copy)]
 pub struct Matrix<'a> {
     panels: &'a [PanelGroup],
     heads: &'a [PanelHead],
+    pub(crate) factors: &'a [Lanes],
     outputs: usize,
     inputs: usize,
 }
 
-/// Bytes of panels, and bytes of heads.
-fn sizes(outputs: usize, inputs: usize) -> (usize, usize) {
+/// Bytes of panels, of heads and of factors.
+fn sizes(outputs: usize, inputs: usize) -> [usize; 3] {
     let panels = outputs.div_ceil(STRIP) * STRIP_PANELS;
-    (panels * groups_in(inputs) * size_of::<PanelGroup>(), panels * size_of::<PanelHead>())
+    [
+        panels * groups_in(inputs) * size_of::<PanelGroup>(),
+        panels * size_of::<PanelHead>(),
+        vectors_in(inputs) * size_of::<Lanes>(),
+    ]
 }
 
 impl<'a> Matrix<'a> {
@@ -31,10 +36,12 @@ impl<'a> Matrix<'a> {
         if !(1..=Self::MAX_INPUTS).contains(&inputs) || !(1..=bytes.len()).contains(&outputs) {
             return None;
         }
-        let (panel_bytes, head_bytes) = sizes(outputs, inputs);
-        let (panels, heads) = bytes.split_at_checked(panel_bytes).filter(|(_, heads)| heads.len() == head_bytes)?;
+        let [panel_bytes, head_bytes, factor_bytes] = sizes(outputs, inputs);
+        let (panels, rest) = bytes.split_at_checked(panel_bytes)?;
+        let (heads, factors) =
+            rest.split_at_checked(head_bytes).filter(|(_, factors)| factors.len() == factor_bytes)?;
         let (panels, heads) = (bytemuck::try_cast_slice(panels).ok()?, bytemuck::try_cast_slice(heads).ok()?);
-        Some(Self { panels, heads, outputs, inputs })
+        Some(Self { panels, heads, factors: bytemuck::try_cast_slice(factors).ok()?, outputs, inputs })
     }
 
     pub fn outputs(&self) -> usize {
@@ -74,11 +81,15 @@ impl<'a> Matrix<'a> {
 
 impl Cpu {
     /// Quantizes `weights`, which holds `inputs` values for each output in turn.
-    pub fn pack(&self, weights: &[f32], inputs: usize) -> Packed {
+    /// Products are more exact with `peaks`: the largest magnitude that each input was seen to take.
+    pub fn pack(&self, weights: &[f32], inputs: usize, peaks: Option<&[f32]>) -> Packed {
         assert!(weights.len().is_multiple_of(inputs), "the weights are not whole rows");
-        let (panel_bytes, head_bytes) = sizes(weights.len() / inputs, inputs);
-        let mut packed = Packed::zeroed(panel_bytes + head_bytes);
-        let (panels, heads) = packed.bytes_mut().split_at_mut(panel_bytes);
+        let [panel_bytes, head_bytes, factor_bytes] = sizes(weights.len() / inputs, inputs);
+        let mut packed = Packed::zeroed(panel_bytes + head_bytes + factor_bytes);
+        let (panels, rest) = packed.bytes_mut().split_at_mut(panel_bytes);
+        let (heads, factors) = rest.split_at_mut(head_bytes);
+        let [for_inputs, for_weights] = balance::factors(weights, inputs, peaks);
+        factors.copy_from_slice(bytemuck::cast_slice(&for_inputs));
         let panels = bytemuck::cast_slice_mut::<_, PanelGroup>(panels).chunks_mut(groups_in(inputs));
         let heads = bytemuck::cast_slice_mut::<_, PanelHead>(heads);
         self.pool.for_each(panels.zip(heads).enumerate(), |(index, (panel, head))| {
@@ -87,7 +98,7 @@ impl Cpu {
                 let mut columns = vec![simd.splat(0.0); LANES * vectors_in(inputs)];
                 for (column, row) in columns.chunks_mut(vectors_in(inputs)).zip(rows) {
                     load_row(simd, row, None, column);
-                    rotate(simd, column);
+                    rotate_with(simd, column, &for_weights);
                 }
                 *head = pack_columns(simd, &columns, panel);
             });

@@ -7,7 +7,7 @@
 use crate::simd::{LANES, Lanes, Simd};
 
 /// Random signs, so that a constant row does not gather in one value. A quarter makes the Hadamard step orthonormal.
-static SIGNS: [Lanes; 64] = {
+pub(super) static SIGNS: [Lanes; 64] = {
     let (mut signs, mut state, mut index) = ([[0.0; LANES]; 64], 1u32, 0);
     while index < 64 * LANES {
         state = state.wrapping_mul(1_664_525).wrapping_add(1_013_904_223);
@@ -63,9 +63,15 @@ fn mix<S: Simd, const N: usize>(simd: S, vectors: &mut [S::V], mut stride: usize
 
 #[inline(always)]
 pub(crate) fn rotate<S: Simd>(simd: S, vectors: &mut [S::V]) {
-    assert!(!vectors.is_empty());
-    for (index, vector) in vectors.iter_mut().enumerate() {
-        let a = simd.mul(*vector, simd.load(&SIGNS[index % SIGNS.len()]));
+    rotate_with(simd, vectors, &SIGNS);
+}
+
+/// `factors` stand in for the signs, and so can scale each value for nothing. They repeat if there are too few.
+#[inline(always)]
+pub(crate) fn rotate_with<S: Simd>(simd: S, vectors: &mut [S::V], factors: &[Lanes]) {
+    assert!(!vectors.is_empty() && !factors.is_empty());
+    for (vector, factors) in vectors.iter_mut().zip(factors.iter().cycle()) {
+        let a = simd.mul(*vector, simd.load(factors));
         let a = butterfly::<S, 2>(simd, butterfly::<S, 1>(simd, a));
         *vector = butterfly::<S, 8>(simd, butterfly::<S, 4>(simd, a));
     }

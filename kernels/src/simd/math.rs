@@ -42,7 +42,7 @@ pub fn silu<S: Simd>(simd: S, x: S::V) -> S::V {
 /// GELU in its tanh form, as 0.5 (1 + tanh u) is the logistic function of 2u.
 #[inline(always)]
 pub fn gelu<S: Simd>(simd: S, x: S::V) -> S::V {
-    const LINEAR: f32 = -1.595_769_1 * LOG2_E;
+    const LINEAR: f32 = -1.595_769 * LOG2_E;
     let slope = simd.fma(simd.mul(x, x), simd.splat(0.044_715 * LINEAR), simd.splat(LINEAR));
     gate(simd, x, simd.mul(x, slope))
 }

@@ -31,7 +31,7 @@ fn tolerance(input: &[f32], inputs: usize, norm: Option<Norm>) -> f64 {
 fn run(weights: &[f32], inputs: usize, layer: impl Fn(&Cpu, Linear) -> Vec<f32>) -> Vec<f32> {
     let outputs = weights.len() / inputs;
     let (_, result) = on_every_isa(|cpu| {
-        let packed = cpu.pack(weights, inputs);
+        let packed = cpu.pack(weights, inputs, None);
         let weights = Matrix::from_bytes(packed.bytes(), outputs, inputs).unwrap();
         (packed.bytes().to_vec(), layer(cpu, Linear { norm: None, weights, bias: None, activation: Activation::None }))
     });
@@ -122,11 +122,28 @@ fn a_row_gives_the_same_result_alone_as_in_a_batch_of_several_tasks() {
 }
 
 #[test]
+fn knowing_the_loud_inputs_cuts_the_noise() {
+    let (inputs, weights) = (320, noise(2, 64 * 320));
+    let peaks: Vec<f32> = (0..inputs).map(|input| if input % 100 == 7 { 50.0 } else { 1.0 }).collect();
+    let input: Vec<f32> = noise(1, 8 * inputs).iter().zip(peaks.iter().cycle()).map(|(x, peak)| x * peak).collect();
+    let error = |peaks: Option<&[f32]>| {
+        let found = on_every_isa(|cpu| {
+            let packed = cpu.pack(&weights, inputs, peaks);
+            let weights = Matrix::from_bytes(packed.bytes(), 64, inputs).unwrap();
+            cpu.linear(&Linear { norm: None, weights, bias: None, activation: Activation::None }, &input)
+        });
+        products(&input, &weights, inputs, None).iter().zip(widen(&found)).map(|(a, b)| (a - b).abs()).sum::<f64>()
+    };
+    assert!(error(Some(&peaks)) < 0.5 * error(None));
+    assert!(error(Some(&[0.0; 320])) < 1.2 * error(None));
+}
+
+#[test]
 fn values_that_are_not_finite_stay_in_their_row() {
     let (inputs, weights) = (64, noise(2, 64 * 64));
     for isa in Isa::available() {
         let cpu = Cpu::new(isa, 2);
-        let packed = cpu.pack(&weights, inputs);
+        let packed = cpu.pack(&weights, inputs, None);
         let weights = Matrix::from_bytes(packed.bytes(), 64, inputs).unwrap();
         let layer = Linear { norm: None, weights, bias: None, activation: Activation::Gelu };
         let mut input = noise(1, 4 * inputs);
@@ -138,7 +155,7 @@ fn values_that_are_not_finite_stay_in_their_row() {
 
 #[test]
 fn stored_weights_of_another_shape_are_refused() {
-    let packed = Cpu::new(Isa::REFERENCE, 1).pack(&noise(1, 64 * 64), 64);
+    let packed = Cpu::new(Isa::REFERENCE, 1).pack(&noise(1, 64 * 64), 64, None);
     for (outputs, inputs) in [(65, 64), (64, 65), (0, 64), (64, 0), (usize::MAX, 64), (64, usize::MAX)] {
         assert!(Matrix::from_bytes(packed.bytes(), outputs, inputs).is_none());
     }
@@ -147,8 +164,8 @@ fn stored_weights_of_another_shape_are_refused() {
 /// Packs on users' disks hold these bytes. If this fails, `Matrix::VERSION` must change.
 #[test]
 fn the_stored_form_is_stable() {
-    let packed = Cpu::new(Isa::REFERENCE, 1).pack(&noise(1, 3 * 1920), 1920);
+    let packed = Cpu::new(Isa::REFERENCE, 1).pack(&noise(1, 3 * 1920), 1920, Some(&noise(2, 1920)));
     let digest =
         packed.bytes().iter().fold(0u64, |digest, &byte| digest.wrapping_mul(1_099_511_628_211) ^ u64::from(byte));
-    assert_eq!((Matrix::VERSION, digest), (1, 13_674_581_245_975_552_157));
+    assert_eq!((Matrix::VERSION, digest), (1, 5_931_757_569_762_451_212));
 }

@@ -16,6 +16,7 @@ use watchpost_kernels::Cpu;
 use watchpost_kernels::pixels::View;
 
 use crate::families::SmolVlm;
+use crate::pack::Weights;
 use crate::{Detail, Identity, Pack, Result};
 
 pub struct Model {
@@ -51,9 +52,14 @@ impl Model {
     /// Fails if any byte that the model needs is damaged.
     pub fn load(pack: &Pack, cpu: Cpu) -> Result<Self> {
         let _span = tracing::debug_span!("load").entered();
+        Self::assemble(pack, &mut &*pack, cpu)
+    }
+
+    /// `weights` gives the tensors of `pack`.
+    pub(crate) fn assemble(pack: &Pack, weights: &mut (dyn Weights + Send), cpu: Cpu) -> Result<Self> {
         // Checking the weights and parsing the vocabulary take about as long as each other.
         let (network, vocabulary) = std::thread::scope(|scope| {
-            let network = scope.spawn(|| SmolVlm::assemble(&mut &*pack));
+            let network = scope.spawn(|| SmolVlm::assemble(weights));
             let vocabulary = Vocabulary::assemble(&mut &*pack);
             (network.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)), vocabulary)
         });

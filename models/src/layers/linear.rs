@@ -1,3 +1,5 @@
+use std::sync::PoisonError;
+
 use candle_core::Tensor;
 use watchpost_kernels::{self as kernels, Activation, Cpu, Matrix};
 
@@ -80,13 +82,25 @@ impl Linear {
         })
     }
 
+    fn note_peaks(&self, cpu: &Cpu, input: &Tensor) -> Result<()> {
+        let Some(peaks) = &self.weights.peaks else { return Ok(()) };
+        let input = self.norm.as_ref().map_or_else(|| Ok(input.clone()), |norm| norm.forward(cpu, input))?;
+        let mut peaks = peaks.lock().unwrap_or_else(PoisonError::into_inner);
+        for row in input.to_vec2::<f32>()? {
+            peaks.iter_mut().zip(row).for_each(|(peak, value)| *peak = peak.max(value.abs()));
+        }
+        Ok(())
+    }
+
     pub fn forward(&self, cpu: &Cpu, input: &Tensor) -> Result<Tensor> {
+        self.note_peaks(cpu, input)?;
         let layer = self.kernel()?;
         Ok(op::map("linear", input, layer.width(), |input| cpu.linear(&layer, input))?)
     }
 
     /// Adds the layer's output to `residual`, in place.
     pub fn add_to(&self, cpu: &Cpu, input: &Tensor, residual: &Tensor) -> Result<()> {
+        self.note_peaks(cpu, input)?;
         let layer = self.kernel()?;
         Ok(op::accumulate("linear", input, residual, |input, residual| cpu.linear_into(&layer, input, residual))?)
     }

@@ -3,6 +3,7 @@
 mod checkpoint;
 mod convert;
 mod hub;
+mod probe;
 
 use std::fs::{self, File};
 use std::io::ErrorKind;

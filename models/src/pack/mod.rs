@@ -9,7 +9,7 @@ mod writer;
 use bytemuck::{Pod, Zeroable};
 pub use reader::Pack;
 use serde::{Deserialize, Serialize};
-pub(crate) use weights::{Blob, Form, Recipe, Weights};
+pub(crate) use weights::{Blob, Form, Peaks, Recipe, Weights};
 pub(crate) use writer::{Origin, Writer};
 
 const MAGIC: [u8; 8] = *b"WPOSTPAK";

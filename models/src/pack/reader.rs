@@ -116,13 +116,13 @@ impl Weights for &Pack {
     }
 
     fn tensor(&mut self, recipe: &Recipe) -> Result<Blob> {
-        let name = &recipe.sources[0].0;
+        let name = recipe.name();
         let range = match recipe.form {
             // Few rows of a lookup table are ever used, so it is checked through a mapping that does not stay.
             Form::HalfRows => self.checked(&map(&self.file, &self.path)?, name),
             _ => self.checked(&self.map, name),
         };
-        Ok(Blob(Some((self.map.clone(), range?))))
+        Ok(Blob { place: Some((self.map.clone(), range?)), peaks: None })
     }
 
     fn fault(&self, cause: String) -> Error {

@@ -1,7 +1,7 @@
 //! How a model asks for its weights, whether they come from a pack or are on their way into one.
 
 use std::ops::Range;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 use memmap2::Mmap;
 use serde::de::DeserializeOwned;
@@ -28,13 +28,26 @@ pub(crate) struct Recipe {
     pub inputs: usize,
 }
 
+impl Recipe {
+    pub fn name(&self) -> &str {
+        &self.sources[0].0
+    }
+}
+
 /// Bytes of a mapped pack.
 #[derive(Clone, Default)]
-pub(crate) struct Blob(pub(super) Option<(Arc<Mmap>, Range<usize>)>);
+pub(crate) struct Blob {
+    pub(super) place: Option<(Arc<Mmap>, Range<usize>)>,
+    /// Set while a model is converted, for the layer that owns these weights to fill in.
+    pub peaks: Option<Peaks>,
+}
+
+/// The largest magnitude that each of a layer's inputs has taken.
+pub(crate) type Peaks = Arc<Mutex<Vec<f32>>>;
 
 impl Blob {
     pub fn bytes(&self) -> &[u8] {
-        self.0.as_ref().map_or(&[], |(map, range)| &map[range.clone()])
+        self.place.as_ref().map_or(&[], |(map, range)| &map[range.clone()])
     }
 }
 

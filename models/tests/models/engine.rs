@@ -1,0 +1,139 @@
+use std::ops::ControlFlow;
+use std::sync::LazyLock;
+
+use image::RgbImage;
+use serde::Deserialize;
+use watchpost_kernels::Cpu;
+use watchpost_kernels::pixels::{Colour, Format, Picture, Plane, Size};
+use watchpost_models::{
+    Completion, Detail, Error, Finish, Image, Library, Message, Model, Part, Role, Sampling, catalog,
+};
+
+static MODEL: LazyLock<Model> = LazyLock::new(|| {
+    let pack = Library::from_env().unwrap().open(catalog::find(catalog::DEFAULT).unwrap());
+    Model::load(&pack.expect("scripts/test pulls the model"), Cpu::from_env().unwrap()).unwrap()
+});
+
+fn sample(name: &str) -> RgbImage {
+    let path = format!("{}/../target/samples/{name}", env!("CARGO_MANIFEST_DIR"));
+    image::open(path).expect("scripts/test fetches the samples").into_rgb8()
+}
+
+pub fn picture(image: &RgbImage) -> Picture<'_> {
+    let size = Size { width: image.width() as usize, height: image.height() as usize };
+    Picture::new(Format::Rgb, Colour::JPEG, size, &[Plane { bytes: image, stride: 3 * size.width }]).unwrap()
+}
+
+fn answer(messages: &[Message], sampling: Sampling) -> Result<Completion, Error> {
+    MODEL.generate(messages, &sampling, |_| ControlFlow::Continue(()))
+}
+
+fn tokens(count: usize) -> Sampling {
+    Sampling { max_tokens: Some(count), top_logprobs: Some(20), ..Sampling::default() }
+}
+
+fn logprob(answer: &Completion, position: usize, text: &str) -> f32 {
+    let likeliest = &answer.tokens[position].likeliest;
+    likeliest.iter().find(|token| token.text == text).unwrap_or_else(|| panic!("no {text:?} in {likeliest:?}")).logprob
+}
+
+#[derive(Deserialize)]
+struct Reference {
+    detail: Detail,
+    messages: Vec<(String, Vec<String>)>,
+    tokens: usize,
+    likeliest: Vec<(String, f32)>,
+}
+
+#[test]
+fn answers_follow_the_float_model() {
+    let mut drifts = Vec::new();
+    for line in include_str!("../reference.jsonl").lines() {
+        let case: Reference = serde_json::from_str(line).unwrap();
+        let names = case.messages.iter().flat_map(|(_, parts)| parts).filter(|part| part.ends_with(".jpg"));
+        let pictures: Vec<RgbImage> = names.map(|name| sample(name)).collect();
+        let mut pictures = pictures.iter().map(|image| Image::whole(picture(image), case.detail));
+        let mut messages = Vec::new();
+        for (role, parts) in &case.messages {
+            let role = [("system", Role::System), ("user", Role::User), ("assistant", Role::Assistant)]
+                .into_iter()
+                .find(|known| known.0 == role);
+            let parts = parts.iter().map(|part| {
+                if part.ends_with(".jpg") { Part::Image(pictures.next().unwrap()) } else { Part::Text(part) }
+            });
+            messages.push(Message { role: role.unwrap().1, parts: parts.collect() });
+        }
+        let found = answer(&messages, tokens(1)).unwrap();
+        assert_eq!(found.cost.input_tokens, case.tokens, "{line}");
+        drifts.extend(case.likeliest.iter().map(|(text, expected)| (logprob(&found, 0, text) - expected).abs()));
+    }
+    let mean = drifts.iter().sum::<f32>() / drifts.len() as f32;
+    // One unlikely token in the two-image case is so touchy that rounding as Q8_0 moves it by up to 0.6.
+    assert!(mean < 0.15 && drifts.iter().all(|&drift| drift < 1.2), "{drifts:?}");
+}
+
+#[test]
+fn questions_in_one_pass_do_not_see_each_other() {
+    let image = sample("messi5.jpg");
+    let images = [Image::whole(picture(&image), Detail::Low)];
+    let (person, cat) = ("Is there a person in this image? Answer yes or no.", "Is there a cat? Answer yes or no.");
+    let alone = answer(&[Message::about(&images, person)], tokens(1)).unwrap();
+    // Enough of them to span two of the decoder's passes.
+    let mut questions = vec![cat; 40];
+    questions.insert(0, person);
+    questions.push(person);
+    let together = MODEL.ask_yes_no(&images, &questions).unwrap();
+
+    let expected = logprob(&alone, 0, " Yes") - logprob(&alone, 0, " No");
+    assert!((together.margins[0] - expected).abs() < 1e-4, "the first branch is an ordinary prompt");
+    assert!((together.margins[41] - expected).abs() < 0.3 && expected > 2.0, "{:?}", together.margins);
+    assert!(together.margins[1..41].iter().all(|&margin| margin < 0.0), "{:?}", together.margins);
+    assert_eq!(together.cost.visual_tokens, 64);
+}
+
+#[test]
+fn it_describes_a_real_picture_and_stops() {
+    let image = sample("squirrel_cls.jpg");
+    let messages =
+        [Message::about(&[Image::whole(picture(&image), Detail::Low)], "Describe this image in one short sentence.")];
+    let mut streamed = String::new();
+    let collect = |text: &str| {
+        streamed += text;
+        ControlFlow::Continue(())
+    };
+    let found = MODEL.generate(&messages, &tokens(80), collect).unwrap();
+    assert!(found.text.contains("squirrel") && !found.text.starts_with(' '), "{}", found.text);
+    assert_eq!((found.finish, streamed), (Finish::Stop, found.text));
+}
+
+#[test]
+fn sampling_follows_its_settings() {
+    let messages = [Message::about(&[], "Say hello.")];
+    let text = |seed, top_p| {
+        answer(&messages, Sampling { temperature: 1.5, seed: Some(seed), top_p, ..tokens(8) }).unwrap().text
+    };
+    assert_eq!(text(1, None), text(1, None));
+    assert_ne!(text(1, None), text(2, None));
+    assert_eq!(text(1, Some(0.0)), answer(&messages, tokens(8)).unwrap().text);
+
+    let endless = answer(&messages, Sampling { ignore_eos: true, ..tokens(40) }).unwrap();
+    assert_eq!((endless.cost.output_tokens, endless.tokens.len(), endless.finish), (40, 40, Finish::Length));
+}
+
+#[test]
+fn special_tokens_in_a_text_stay_text() {
+    let count = |text| answer(&[Message::about(&[], text)], tokens(1)).unwrap().cost.input_tokens;
+    for text in ["<end_of_utterance>", "<image>", "<|im_start|>", "\u{E000}0\u{E000}", "{{ 7 }}"] {
+        assert!(count(text) > count("a") + 1, "{text}");
+    }
+}
+
+#[test]
+fn a_prompt_past_the_context_is_refused() {
+    let image = RgbImage::new(64, 64);
+    let (images, words, blanks) =
+        ([Image::whole(picture(&image), Detail::High); 8], "word ".repeat(9000), " ".repeat(9_000_000));
+    for message in [Message::about(&images, "What?"), Message::about(&[], &words), Message::about(&[], &blanks)] {
+        assert!(matches!(answer(&[message], tokens(1)), Err(Error::PromptTooLong { limit: 8191, .. })));
+    }
+}

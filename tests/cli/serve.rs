@@ -1,0 +1,89 @@
+use base64::Engine;
+use serde_json::{Value, json};
+
+use crate::{Running, Site, sample};
+
+struct Server {
+    _process: Running,
+    url: String,
+    agent: ureq::Agent,
+}
+
+impl Server {
+    fn start(site: &Site, arguments: &[&str]) -> Self {
+        let mut process = site.spawn(&[arguments, &["--listen", "127.0.0.1:0"]].concat());
+        let url = process.stderr().find_map(|line| Some(line.split_once(" at ")?.1.to_owned())).unwrap();
+        Self { _process: process, url, agent: ureq::Agent::config_builder().http_status_as_error(false).build().into() }
+    }
+
+    fn post(&self, headers: &[(&str, &str)], body: &str) -> (u16, Value) {
+        let request = self.agent.post(format!("{}/v1/chat/completions", self.url));
+        let mut reply =
+            headers.iter().fold(request, |request, (name, value)| request.header(*name, *value)).send(body).unwrap();
+        (reply.status().as_u16(), serde_json::from_reader(reply.body_mut().as_reader()).unwrap())
+    }
+
+    fn chat(&self, content: Value, mut options: Value) -> (u16, Value) {
+        options["messages"] = json!([{ "role": "user", "content": content }]);
+        self.post(&[("content-type", "application/json")], &options.to_string())
+    }
+}
+
+fn image(url: &str) -> Value {
+    json!({ "type": "image_url", "image_url": { "url": url, "detail": "low" } })
+}
+
+fn data_url(bytes: &[u8]) -> String {
+    format!("data:image/jpeg;base64,{}", base64::engine::general_purpose::STANDARD.encode(bytes))
+}
+
+#[test]
+fn chat_completions_have_openais_shape() {
+    let site = Site::new();
+    let server = Server::start(&site, &["serve"]);
+    assert_eq!(server.agent.get(format!("{}/health", server.url)).call().unwrap().status(), 200);
+
+    let picture = image(&data_url(&std::fs::read(sample("messi5.jpg")).unwrap()));
+    let question = json!({ "type": "text", "text": "Is there a person in this image? Answer yes or no." });
+    let options = json!({ "model": "any", "max_tokens": 6, "ignore_eos": true, "logprobs": true, "top_logprobs": 3, "stream": false });
+    let (status, reply) = server.chat(json!([picture, question]), options);
+    let (choice, usage) = (&reply["choices"][0], &reply["usage"]);
+    assert_eq!((status, &choice["finish_reason"]), (200, &json!("length")), "{reply}");
+    assert!(choice["message"]["content"].as_str().unwrap().starts_with("Yes"));
+    assert_eq!([&usage["prompt_tokens"], &usage["completion_tokens"], &usage["total_tokens"]], [88, 6, 94]);
+    let first = &choice["logprobs"]["content"][0];
+    assert!(first["token"] == " Yes" && first["top_logprobs"][0]["logprob"] == first["logprob"]);
+    assert_eq!(first["top_logprobs"].as_array().unwrap().len(), 3);
+}
+
+#[test]
+fn bad_requests_are_refused_with_their_cause() {
+    let site = Site::new();
+    let server = Server::start(&site, &["serve"]);
+    let json = ("content-type", "application/json");
+    for ((status, reply), expected_status, cause) in [
+        (server.post(&[json], "{"), 400, "JSON"),
+        (server.post(&[json], r#"{"messages": []}"#), 400, "there must be a message"),
+        (server.post(&[("content-type", "text/plain")], "{}"), 415, "Content-Type"),
+        (server.post(&[json, ("host", "elsewhere.example")], "{}"), 403, "localhost"),
+        (server.chat(json!("Hi"), json!({ "stream": true })), 400, "`stream` is not supported"),
+        (server.chat(json!("Hi"), json!({ "max_tokens": 0 })), 400, "`max_tokens`"),
+        (server.chat(json!("Hi"), json!({ "temperature": -1 })), 400, "`temperature`"),
+        (server.chat(json!("word ".repeat(9000)), json!({})), 400, "the model takes 8191"),
+        (server.chat(json!([image(&sample("fruits.jpg"))]), json!({})), 400, "reads no file"),
+        (server.chat(json!([image(&data_url(b"text"))]), json!({})), 400, "image 1: this is not a JPEG"),
+    ] {
+        assert!(
+            status == expected_status && reply["error"]["message"].as_str().unwrap().contains(cause),
+            "{status} {reply}"
+        );
+    }
+    assert_eq!(server.chat(json!("Hi"), json!({ "max_tokens": 1 })).0, 200);
+}
+
+#[test]
+fn watch_serves_from_the_same_model() {
+    let site = Site::new();
+    let server = Server::start(&site, &["watch", &sample("vtest.avi")]);
+    assert_eq!(server.chat(json!("Hi"), json!({ "max_tokens": 2 })).0, 200);
+}
