@@ -15,13 +15,15 @@ pub mod pixels;
 mod pool;
 mod sheet;
 mod simd;
+mod window;
 
-pub use attention::{Heads, KvCache, Rotary, Sight};
+pub use attention::{Heads, KvCache, Projections, Rotary, Sight};
 pub use float::HalfMatrix;
 pub use int8::Matrix;
-pub use linear::{Activation, Linear};
+pub use linear::{Activation, Input, Linear};
 pub use norm::Norm;
 pub use simd::{Isa, IsaError};
+pub use window::Window;
 
 /// Packed weights must start at a multiple of this many bytes.
 pub const ALIGNMENT: usize = 64;

@@ -1,12 +1,14 @@
 //! A linear layer in one piece: norm, quantization, 8-bit product, bias, activation and residual.
 
+use std::ops::Range;
+
 use crate::int8::{
     CENTRE, Matrix, RowTile, STRIP, STRIP_PANELS, TILE_ROWS, dot_tile, groups_in, rotate_with, vectors_in,
 };
 use crate::norm::load_row;
 use crate::sheet::Sheet;
 use crate::simd::{LANES, Simd, dispatch, math};
-use crate::{Cpu, Norm};
+use crate::{Cpu, Norm, Window};
 
 /// Row tiles that one task takes across a strip: enough to repay fetching it, few enough to stay in the L2 cache.
 const TILES_PER_TASK: usize = 40;
@@ -16,6 +18,8 @@ pub enum Activation {
     None,
     /// GELU in its tanh form.
     Gelu,
+    /// Unlike the others it comes after any residual, as in a ResNet.
+    Relu,
     /// SiLU of a gate, times an up projection. The weights come from [`Matrix::interleave`], and `width` values
     /// come out.
     SwiGlu {
@@ -23,10 +27,18 @@ pub enum Activation {
     },
 }
 
+/// What the weights multiply.
+#[derive(Clone, Copy, Debug)]
+pub enum Input<'a> {
+    Rows,
+    Normalized(Norm<'a>),
+    /// A convolution: the pixels under a window, row by row, at each of its places.
+    Windows(Window),
+}
+
 #[derive(Clone, Copy)]
 pub struct Linear<'a> {
-    /// Applied to the input first.
-    pub norm: Option<Norm<'a>>,
+    pub input: Input<'a>,
     pub weights: Matrix<'a>,
     pub bias: Option<&'a [f32]>,
     pub activation: Activation,
@@ -42,17 +54,33 @@ impl Linear<'_> {
     }
 
     fn rows_in(&self, input: &[f32]) -> usize {
+        if let Input::Windows(window) = self.input {
+            let values = window.image.area() * self.weights.inputs();
+            assert_eq!(input.len() * window.side.pow(2), values, "the input is not the window's image");
+            return window.places().area();
+        }
         assert!(input.len().is_multiple_of(self.weights.inputs()), "the input is not whole rows");
         input.len() / self.weights.inputs()
     }
 
     #[inline(always)]
-    fn quantize<S: Simd, const R: usize>(&self, simd: S, rows: &[f32]) -> RowTile<R> {
+    fn quantize<S: Simd, const R: usize>(&self, simd: S, input: &[f32], rows: Range<usize>) -> RowTile<R> {
         let inputs = self.weights.inputs();
         let mut tile = RowTile::new(groups_in(inputs));
         let mut vectors = vec![simd.splat(0.0); vectors_in(inputs)];
-        for (index, row) in rows.chunks(inputs).take(R).enumerate() {
-            load_row(simd, row, self.norm.as_ref(), &mut vectors);
+        for (index, row) in rows.enumerate() {
+            match &self.input {
+                Input::Rows => load_row(simd, &input[row * inputs..][..inputs], None, &mut vectors),
+                Input::Normalized(norm) => load_row(simd, &input[row * inputs..][..inputs], Some(norm), &mut vectors),
+                Input::Windows(window) => {
+                    let (channels, values) = (inputs / window.side.pow(2), bytemuck::cast_slice_mut(&mut vectors));
+                    values.fill(0.0);
+                    for (start, pixels) in window.runs(row) {
+                        let run = &input[pixels.start * channels..pixels.end * channels];
+                        values[start * channels..][..run.len()].copy_from_slice(run);
+                    }
+                }
+            }
             rotate_with(simd, &mut vectors, self.weights.factors);
             tile.set(simd, index, &vectors, CENTRE);
         }
@@ -106,7 +134,7 @@ impl<const R: usize> Task<'_, R> {
                 }
                 for panel in 0..count {
                     let value = match self.layer.activation {
-                        Activation::None => values[panel],
+                        Activation::None | Activation::Relu => values[panel],
                         Activation::Gelu => math::gelu(simd, values[panel]),
                         Activation::SwiGlu { .. } => simd.mul(math::silu(simd, values[panel]), values[panel + count]),
                     };
@@ -122,6 +150,9 @@ impl<const R: usize> Task<'_, R> {
         unsafe {
             if self.accumulate {
                 value = simd.add(value, self.output.read(simd, row, column));
+            }
+            if self.layer.activation == Activation::Relu {
+                value = simd.max(value, simd.splat(0.0));
             }
             self.output.write(simd, row, column, LANES, value);
         }
@@ -151,7 +182,7 @@ impl Cpu {
     fn apply_tiled<const R: usize>(&self, layer: &Linear, input: &[f32], output: &Sheet, accumulate: bool) {
         let tiles: Vec<RowTile<R>> = self.pool.map(
             output.height().div_ceil(R),
-            |index| dispatch!(self.isa, simd => layer.quantize(simd, &input[index * R * layer.weights.inputs()..])),
+            |index| dispatch!(self.isa, simd => layer.quantize(simd, input, index * R..output.height().min((index + 1) * R))),
         );
         let (bands, strips) = (tiles.len().div_ceil(TILES_PER_TASK), layer.weights.strips());
         self.pool.run(bands * strips, |index| {

@@ -2,16 +2,26 @@
 
 use std::sync::LazyLock;
 
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
 use crate::{Error, Result};
 
 pub const DEFAULT: &str = "smolvlm2-500m";
+pub const DEFAULT_DETECTOR: &str = "detr-resnet-50";
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Job {
+    /// A vision-language model.
+    Describe,
+    Detect,
+}
 
 #[derive(Clone, Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Entry {
     pub name: String,
+    pub job: Job,
     pub about: String,
     pub licence: String,
     pub repository: String,
@@ -34,8 +44,8 @@ impl Entry {
 }
 
 pub fn entries() -> &'static [Entry] {
-    static ENTRIES: LazyLock<[Entry; 2]> = LazyLock::new(|| {
-        [include_str!("../catalog/smolvlm2-500m.toml"), include_str!("../catalog/smolvlm-256m.toml")]
+    static ENTRIES: LazyLock<[Entry; 3]> = LazyLock::new(|| {
+        [include_str!("../catalog/smolvlm2-500m.toml"), include_str!("../catalog/smolvlm-256m.toml"), include_str!("../catalog/detr-resnet-50.toml")]
             .map(|text| toml::from_str(text).expect("the built-in catalog is valid"))
     });
     &*ENTRIES

@@ -19,6 +19,8 @@ pub enum Error {
     Pack { path: PathBuf, name: String, cause: String },
     #[error("the checkpoint in {} cannot be used: {cause}", path.display())]
     Checkpoint { path: PathBuf, cause: String },
+    #[error("the detector {} cannot be used: {cause}", path.display())]
+    Detector { path: PathBuf, cause: String },
     #[error(
         "the prompt has {tokens} tokens or more, and the model takes {limit}; shorten it, or use fewer images or low detail"
     )]

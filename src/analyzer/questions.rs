@@ -31,7 +31,7 @@ pub fn question(kind: Kind) -> String {
 /// Asks about `kinds` in one part of a picture, shown as one tile.
 pub fn look(model: &Model, picture: Picture, crop: Rect, kinds: &[Kind]) -> watchpost_models::Result<(Margins, Cost)> {
     let questions: Vec<String> = kinds.iter().copied().map(question).collect();
-    let questions: Vec<&str> = questions.iter().map(String::as_str).collect();
-    let answers = model.ask_yes_no(&[Image { picture, crop, detail: Detail::Low }], &questions)?;
-    Ok((kinds.iter().copied().zip(answers.margins).collect(), answers.cost))
+    let questions: Vec<_> = questions.iter().map(|text| watchpost_models::Question::yes_no(text)).collect();
+    let answers = model.weigh(&[Image { picture, crop, detail: Detail::Low }], &questions)?;
+    Ok((kinds.iter().copied().zip(answers.logprobs.iter().map(|pair| pair[0] - pair[1])).collect(), answers.cost))
 }

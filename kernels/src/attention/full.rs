@@ -20,6 +20,47 @@ use crate::simd::{LANES, Lanes, Simd, dispatch};
 /// Keys whose weights share a scale: whole tiles and whole blocks, with scores that fit the L1 cache.
 const SPAN: usize = 192;
 
+/// One of the three projections, with a row for each token.
+#[derive(Clone, Copy)]
+struct Columns<'a> {
+    rows: &'a [f32],
+    width: usize,
+    first: usize,
+}
+
+impl Columns<'_> {
+    fn tokens(&self) -> usize {
+        self.rows.len() / self.width
+    }
+
+    fn head(&self, heads: Heads, token: usize, head: usize) -> &[f32] {
+        &self.rows[token * self.width + self.first + head * heads.size..][..heads.size]
+    }
+}
+
+#[derive(Clone, Copy)]
+pub struct Projections<'a> {
+    heads: Heads,
+    queries: Columns<'a>,
+    keys: Columns<'a>,
+    values: Columns<'a>,
+}
+
+impl<'a> Projections<'a> {
+    pub fn stacked(heads: Heads, rows: &'a [f32]) -> Self {
+        heads.tokens_in(rows);
+        let columns = |head: usize| Columns { rows, width: heads.row_width(), first: head * heads.size };
+        Self { heads, queries: columns(0), keys: columns(heads.queries), values: columns(heads.queries + heads.keys) }
+    }
+
+    /// The queries may be of other tokens than the keys and values.
+    pub fn apart(heads: Heads, queries: &'a [f32], keys: &'a [f32], values: &'a [f32]) -> Self {
+        assert!(!keys.is_empty() && keys.len() == values.len(), "there must be keys, each with a value");
+        let columns = |rows, count: usize| Columns { rows, width: count * heads.size, first: 0 };
+        Self { heads, queries: columns(queries, heads.queries), keys: columns(keys, heads.keys), values: columns(values, heads.keys) }
+    }
+}
+
 /// A span of one head's keys, a row each, and of its values, a row for each channel.
 struct Span {
     tokens: usize,
@@ -33,14 +74,15 @@ struct Memory {
 }
 
 #[inline(always)]
-fn remember<S: Simd>(simd: S, heads: Heads, rows: &[f32], head: usize) -> Memory {
-    let (tokens, depth, zero) = (heads.tokens_in(rows), vectors_in(heads.size), simd.splat(0.0));
+fn remember<S: Simd>(simd: S, input: &Projections, head: usize) -> Memory {
+    let heads = input.heads;
+    let (tokens, depth, zero) = (input.keys.tokens(), vectors_in(heads.size), simd.splat(0.0));
     let (mut keys, mut values) = (vec![zero; tokens * depth], vec![zero; tokens * depth]);
     let (mut key_mean, mut value_mean) = (vec![zero; depth], vec![zero; depth]);
     let share = simd.splat(1.0 / tokens as f32);
     for (token, (key, value)) in keys.chunks_mut(depth).zip(values.chunks_mut(depth)).enumerate() {
-        load_row(simd, heads.key(rows, token, head), None, key);
-        load_row(simd, heads.value(rows, token, head), None, value);
+        load_row(simd, input.keys.head(heads, token, head), None, key);
+        load_row(simd, input.values.head(heads, token, head), None, value);
         for index in 0..depth {
             key_mean[index] = simd.fma(key[index], share, key_mean[index]);
             value_mean[index] = simd.fma(value[index], share, value_mean[index]);
@@ -95,8 +137,9 @@ struct Queries<S: Simd, const P: usize> {
 
 impl<S: Simd, const P: usize> Queries<S, P> {
     #[inline(always)]
-    fn new(simd: S, heads: Heads, rows: &[f32], head: usize, first: usize) -> Self {
-        let (tokens, depth, zero) = (heads.tokens_in(rows), vectors_in(heads.size), simd.splat(0.0));
+    fn new(simd: S, input: &Projections, head: usize, first: usize) -> Self {
+        let heads = input.heads;
+        let (tokens, depth, zero) = (input.queries.tokens(), vectors_in(heads.size), simd.splat(0.0));
         let mut queries = Self {
             panels: zeroed_vec(P * groups_in(heads.size)),
             heads: [PanelHead::zeroed(); P],
@@ -109,7 +152,7 @@ impl<S: Simd, const P: usize> Queries<S, P> {
         let mut columns = vec![zero; LANES * depth];
         for (panel, groups) in queries.panels.chunks_mut(groups_in(heads.size)).enumerate() {
             for (token, column) in (first + panel * LANES..).zip(columns.chunks_mut(depth)) {
-                load_row(simd, heads.query(rows, token.min(tokens - 1), head), None, column);
+                load_row(simd, input.queries.head(heads, token.min(tokens - 1), head), None, column);
                 rotate(simd, column);
             }
             queries.heads[panel] = pack_columns(simd, &columns, groups);
@@ -208,8 +251,7 @@ impl<S: Simd, const P: usize> Queries<S, P> {
 
 /// One head's attention for a strip of queries.
 struct Task<'a> {
-    heads: Heads,
-    rows: &'a [f32],
+    input: Projections<'a>,
     memory: &'a Memory,
     head: usize,
     first: usize,
@@ -219,9 +261,9 @@ struct Task<'a> {
 impl Task<'_> {
     #[inline(always)]
     fn run<S: Simd, const P: usize>(&self, simd: S) {
-        let size = self.heads.size;
+        let size = self.input.heads.size;
         for first in (self.first..self.output.height().min(self.first + STRIP)).step_by(P * LANES) {
-            let mut queries = Queries::<S, P>::new(simd, self.heads, self.rows, self.head, first);
+            let mut queries = Queries::<S, P>::new(simd, &self.input, self.head, first);
             for span in &self.memory.spans {
                 queries.attend(simd, span);
             }
@@ -245,15 +287,15 @@ impl Task<'_> {
 }
 
 impl Cpu {
-    /// Attention of every token in `rows` to all of them. Returns the heads' results side by side for each token.
-    pub fn full_attention(&self, heads: Heads, rows: &[f32]) -> Vec<f32> {
-        let tokens = heads.tokens_in(rows);
-        let memories = self.pool.map(heads.keys, |head| dispatch!(self.isa, simd => remember(simd, heads, rows, head)));
+    /// Attention of every query to every key. Returns the heads' results side by side for each query.
+    pub fn full_attention(&self, input: Projections) -> Vec<f32> {
+        let (heads, tokens) = (input.heads, input.queries.tokens());
+        let memories = self.pool.map(heads.keys, |head| dispatch!(self.isa, simd => remember(simd, &input, head)));
         let strips = tokens.div_ceil(STRIP);
         let fill = |output: &Sheet| {
             self.pool.run(heads.queries * strips, |index| {
                 let (head, first) = (index / strips, index % strips * STRIP);
-                let task = Task { heads, rows, memory: &memories[head / heads.sharing()], head, first, output };
+                let task = Task { input, memory: &memories[head / heads.sharing()], head, first, output };
                 dispatch!(self.isa, simd => run_widest(simd, &task));
             });
         };

@@ -1,4 +1,4 @@
-//! Fused attention. Both kinds read rows that hold a token's queries, then its keys, then its values.
+//! Fused attention. Stacked rows hold a token's queries, then its keys, then its values.
 
 mod cache;
 mod causal;
@@ -6,6 +6,7 @@ mod full;
 
 pub use cache::{KvCache, Rotary};
 pub use causal::Sight;
+pub use full::Projections;
 
 /// Stands for a score that must get no weight. Finite, so that differences of two are never NaN.
 const MASKED: f32 = -1e30;

@@ -7,6 +7,12 @@ pub struct Size {
     pub height: usize,
 }
 
+impl Size {
+    pub fn area(self) -> usize {
+        self.width * self.height
+    }
+}
+
 /// A rectangle in pixels, from the top left corner.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Rect {

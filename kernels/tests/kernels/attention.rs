@@ -1,6 +1,6 @@
 use proptest::prelude::*;
 use proptest::sample::select;
-use watchpost_kernels::{Heads, KvCache, Rotary, Sight};
+use watchpost_kernels::{Heads, KvCache, Projections, Rotary, Sight};
 
 use crate::{assert_close, noise, on_every_isa, seeded, widen};
 
@@ -58,7 +58,7 @@ proptest! {
             // Far from zero, as real keys and values are.
             others.iter_mut().for_each(|other| *other += 20.0);
         }
-        let found = on_every_isa(|cpu| cpu.full_attention(heads, &rows));
+        let found = on_every_isa(|cpu| cpu.full_attention(Projections::stacked(heads, &rows)));
         let (all, width): (Vec<usize>, _) = ((0..tokens).collect(), heads.queries * heads.size);
         assert_eq!(found.len(), tokens * width);
         for token in (0..tokens).rev().step_by(1 + tokens / 8) {
@@ -100,11 +100,20 @@ proptest! {
 }
 
 #[test]
+fn a_few_queries_apart_get_what_they_would_among_their_keys() {
+    let (heads, width) = (Heads { queries: 2, keys: 2, size: 32 }, 64);
+    let rows = noise(1, 70 * heads.row_width());
+    let [queries, keys, values] = [0, 1, 2].map(|part| rows.chunks(width).skip(part).step_by(3).collect::<Vec<_>>().concat());
+    let apart = on_every_isa(|cpu| cpu.full_attention(Projections::apart(heads, &queries[..5 * width], &keys, &values)));
+    assert_eq!(apart, on_every_isa(|cpu| cpu.full_attention(Projections::stacked(heads, &rows)))[..5 * width]);
+}
+
+#[test]
 fn a_huge_score_takes_all_the_weight() {
     let heads = Heads { queries: 1, keys: 1, size: 64 };
     let token = |key: f32, value: f32| [[1e4; 64], [key; 64], [value; 64]].concat();
     let rows: Vec<f32> = (0..200).flat_map(|at| if at == 195 { token(1e4, 3.0) } else { token(-1e4, -1.0) }).collect();
-    assert_close(&on_every_isa(|cpu| cpu.full_attention(heads, &rows)), &[3.0; 200 * 64], 0.03);
+    assert_close(&on_every_isa(|cpu| cpu.full_attention(Projections::stacked(heads, &rows))), &[3.0; 200 * 64], 0.03);
     let last = on_every_isa(|cpu| {
         let (mut cache, rotary) = (KvCache::new(heads), Rotary::new([0; 200], 64, ROPE_BASE));
         cpu.append(&mut cache, &rows, &rotary);

@@ -1,6 +1,7 @@
 use proptest::prelude::*;
 use proptest::sample::select;
-use watchpost_kernels::{Activation, Cpu, HalfMatrix, Isa, Linear, Matrix, Norm};
+use watchpost_kernels::{Activation, Cpu, Input, HalfMatrix, Isa, Linear, Matrix, Norm, Window};
+use watchpost_kernels::pixels::Size;
 
 use crate::{assert_close, dot, noise, on_every_isa, seeded, widen};
 
@@ -33,7 +34,7 @@ fn run(weights: &[f32], inputs: usize, layer: impl Fn(&Cpu, Linear) -> Vec<f32>)
     let (_, result) = on_every_isa(|cpu| {
         let packed = cpu.pack(weights, inputs, None);
         let weights = Matrix::from_bytes(packed.bytes(), outputs, inputs).unwrap();
-        (packed.bytes().to_vec(), layer(cpu, Linear { norm: None, weights, bias: None, activation: Activation::None }))
+        (packed.bytes().to_vec(), layer(cpu, Linear { input: Input::Rows, weights, bias: None, activation: Activation::None }))
     });
     result
 }
@@ -68,7 +69,7 @@ proptest! {
 
         let found = run(&weights, inputs, |cpu, layer| {
             let mut sum = residual.clone();
-            cpu.linear_into(&Linear { norm: Some(norm), bias: Some(&bias), ..layer }, &input, &mut sum);
+            cpu.linear_into(&Linear { input: Input::Normalized(norm), bias: Some(&bias), ..layer }, &input, &mut sum);
             sum
         });
         let mut expected = products(&input, &weights, inputs, Some(norm));
@@ -93,6 +94,37 @@ proptest! {
         let swiglu: Vec<f64> = gates.iter().zip(ups).map(|(x, up)| x / (1.0 + (-x).exp()) * f64::from(up)).collect();
         let found = with(&Matrix::interleave(&gate, &up, inputs), Activation::SwiGlu { width: outputs });
         assert_close(&found, &swiglu, relative(&swiglu));
+    }
+
+    #[test]
+    fn windows_convolve_and_pool(
+        (width, height, channels) in (1..12usize, 1..12usize, select(&[1usize, 3, 17][..])),
+        (side, stride) in (select(&[1usize, 3, 7][..]), 1..3usize),
+        seed: u64,
+    ) {
+        let (window, inputs) = (Window { image: Size { width, height }, side, stride }, side * side * channels);
+        let (image, weights) = (noise(seed, width * height * channels), noise(!seed, 5 * inputs));
+        let under = |padding: f32| {
+            let mut rows = Vec::new();
+            for (y, x) in (0..height).step_by(stride).flat_map(|y| (0..width).step_by(stride).map(move |x| (y, x))) {
+                for (cell, channel) in (0..inputs).map(|at| (at / channels, at % channels)) {
+                    let (y, x) = ((y + cell / side).wrapping_sub(side / 2), (x + cell % side).wrapping_sub(side / 2));
+                    rows.push(if y < height && x < width { image[(y * width + x) * channels + channel] } else { padding });
+                }
+            }
+            rows
+        };
+        let plain = run(&weights, inputs, |cpu, layer| cpu.linear(&layer, &under(0.0)));
+        let found = run(&weights, inputs, |cpu, layer| {
+            let mut sum = vec![0.25; plain.len()];
+            cpu.linear_into(&Linear { input: Input::Windows(window), activation: Activation::Relu, ..layer }, &image, &mut sum);
+            sum
+        });
+        prop_assert_eq!(found, plain.iter().map(|value| (value + 0.25).max(0.0)).collect::<Vec<_>>());
+
+        let peak = |row: &[f32], channel| row.iter().skip(channel).step_by(channels).copied().fold(-2.0, f32::max);
+        let peaks: Vec<f32> = under(-2.0).chunks(inputs).flat_map(|row| (0..channels).map(move |channel| peak(row, channel))).collect();
+        prop_assert_eq!(on_every_isa(|cpu| cpu.max_pool(window, &image)), peaks);
     }
 
     #[test]
@@ -130,7 +162,7 @@ fn knowing_the_loud_inputs_cuts_the_noise() {
         let found = on_every_isa(|cpu| {
             let packed = cpu.pack(&weights, inputs, peaks);
             let weights = Matrix::from_bytes(packed.bytes(), 64, inputs).unwrap();
-            cpu.linear(&Linear { norm: None, weights, bias: None, activation: Activation::None }, &input)
+            cpu.linear(&Linear { input: Input::Rows, weights, bias: None, activation: Activation::None }, &input)
         });
         products(&input, &weights, inputs, None).iter().zip(widen(&found)).map(|(a, b)| (a - b).abs()).sum::<f64>()
     };
@@ -145,7 +177,7 @@ fn values_that_are_not_finite_stay_in_their_row() {
         let cpu = Cpu::new(isa, 2);
         let packed = cpu.pack(&weights, inputs, None);
         let weights = Matrix::from_bytes(packed.bytes(), 64, inputs).unwrap();
-        let layer = Linear { norm: None, weights, bias: None, activation: Activation::Gelu };
+        let layer = Linear { input: Input::Rows, weights, bias: None, activation: Activation::Gelu };
         let mut input = noise(1, 4 * inputs);
         let clean = cpu.linear(&layer, &input);
         (input[inputs], input[2 * inputs], input[3 * inputs]) = (f32::NAN, f32::INFINITY, f32::MIN);

@@ -9,6 +9,7 @@ use candle_transformers::generation::LogitsProcessor;
 use watchpost_kernels::Sight;
 
 use super::prefill::Prefilled;
+use super::questions::log_total;
 use super::{Cost, Message, Model};
 use crate::{Error, Result};
 
@@ -110,8 +111,7 @@ impl Model {
     }
 
     fn chances(&self, logits: &[f32], chosen: u32, top: usize) -> Result<Token> {
-        let peak = logits.iter().copied().fold(f32::MIN, f32::max);
-        let log_total = peak + logits.iter().map(|logit| f64::from((logit - peak).exp())).sum::<f64>().ln() as f32;
+        let log_total = log_total(logits);
         let chance =
             |id: u32| Ok(TokenChance { text: self.vocabulary.spell(id)?, logprob: logits[id as usize] - log_total });
         let likelier_first = |a: &u32, b: &u32| logits[*b as usize].total_cmp(&logits[*a as usize]).then(a.cmp(b));

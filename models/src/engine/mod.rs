@@ -10,7 +10,7 @@ use std::time::Duration;
 
 pub use generate::{Completion, Finish, Sampling, Token, TokenChance};
 pub use prompt::{Image, Message, Part, Role};
-pub use questions::Answers;
+pub use questions::{Answers, Question};
 pub(crate) use vocabulary::Vocabulary;
 use watchpost_kernels::Cpu;
 use watchpost_kernels::pixels::View;

@@ -1,23 +1,45 @@
-//! Many yes/no questions about the same images, in one pass.
+//! Many closed questions about the same images, in one pass.
 
-use super::prompt::Prompt;
+use super::prompt::{Prompt, Slot};
 use super::{Cost, Image, Message, Model};
 use crate::{Error, Result};
 
+#[derive(Clone, Copy, Debug)]
+pub struct Question<'a> {
+    pub text: &'a str,
+    /// How the answer begins, or nothing.
+    pub opening: &'a str,
+    /// What may come next. Words are told apart by their first tokens.
+    pub words: &'a [&'a str],
+}
+
+impl<'a> Question<'a> {
+    pub fn yes_no(text: &'a str) -> Self {
+        Self { text, opening: "", words: &["Yes", "No"] }
+    }
+}
+
 #[derive(Clone, Debug)]
 pub struct Answers {
-    /// For each question, the logit of "Yes" less that of "No".
-    pub margins: Vec<f32>,
+    /// For each question, the log probability of each of its words.
+    pub logprobs: Vec<Vec<f32>>,
     pub cost: Cost,
 }
 
 impl Model {
-    /// Gives the margins that asking each question alone would, but reads the images and any common opening once.
-    pub fn ask_yes_no(&self, images: &[Image], questions: &[&str]) -> Result<Answers> {
-        let prompts = questions.iter().map(|question| self.prompt(&[Message::about(images, question)]));
-        let mut prompts = prompts.collect::<Result<Vec<Prompt>>>()?.into_iter();
+    /// Gives what asking each question alone would, but reads the images and any common opening once.
+    pub fn weigh<'a>(&self, images: &[Image<'a>], questions: &[Question<'a>]) -> Result<Answers> {
+        let spaced = |text: &str| self.vocabulary.encode(&format!(" {text}"));
+        let prompt = |question: &Question<'a>| {
+            let mut prompt = self.prompt(&[Message::about(images, question.text)])?;
+            if !question.opening.is_empty() {
+                prompt.slots.extend(spaced(question.opening)?.into_iter().map(Slot::Token));
+            }
+            Ok(prompt)
+        };
+        let mut prompts = questions.iter().map(prompt).collect::<Result<Vec<Prompt>>>()?.into_iter();
         let Some(mut merged) = prompts.next() else {
-            return Ok(Answers { margins: Vec::new(), cost: Cost::default() });
+            return Ok(Answers { logprobs: Vec::new(), cost: Cost::default() });
         };
 
         // Each branch keeps at least its last token, whose logits are the answer.
@@ -32,9 +54,21 @@ impl Model {
         }
         self.check_fits(merged.slots.len())?;
 
-        let first_token = |word| self.vocabulary.encode(word)?.first().copied().ok_or_else(|| Error::inference(word));
-        let (yes, no) = (first_token(" Yes")? as usize, first_token(" No")? as usize);
         let read = self.prefill(merged, shared, &ends)?;
-        Ok(Answers { margins: read.logits.iter().map(|logits| logits[yes] - logits[no]).collect(), cost: read.cost })
+        let weigh = |(question, logits): (&Question, &Vec<f32>)| {
+            let total = log_total(logits);
+            let logprob = |word: &&str| {
+                let logit = spaced(word)?.first().and_then(|&id| logits.get(id as usize));
+                logit.map(|logit| logit - total).ok_or_else(|| Error::inference(format!("{word:?} has no token")))
+            };
+            question.words.iter().map(logprob).collect()
+        };
+        Ok(Answers { logprobs: questions.iter().zip(&read.logits).map(weigh).collect::<Result<_>>()?, cost: read.cost })
     }
+}
+
+/// What turns `logits` into log probabilities, when taken from each.
+pub(super) fn log_total(logits: &[f32]) -> f32 {
+    let peak = logits.iter().copied().fold(f32::MIN, f32::max);
+    peak + logits.iter().map(|logit| f64::from((logit - peak).exp())).sum::<f64>().ln() as f32
 }

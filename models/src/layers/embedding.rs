@@ -7,6 +7,14 @@ use super::{Loader, op, values, wrong_size};
 use crate::Result;
 use crate::pack::{Blob, Form};
 
+/// A small learned table, whole.
+pub fn table(loader: &mut Loader, name: &str, rows: usize, width: usize) -> Result<Tensor> {
+    let blob = loader.stack(Form::Floats, &[(name, rows)], "weight", width)?;
+    // While a model is converted its blobs are empty, and it is never run.
+    let values = if blob.bytes().is_empty() { vec![0.0f32; rows * width] } else { values(&blob, rows * width)?.to_vec() };
+    Ok(Tensor::from_vec(values, (rows, width), &Device::Cpu)?)
+}
+
 pub struct TokenEmbedding {
     table: Blob,
     tokens: usize,

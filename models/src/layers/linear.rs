@@ -1,7 +1,7 @@
 use std::sync::PoisonError;
 
 use candle_core::Tensor;
-use watchpost_kernels::{self as kernels, Activation, Cpu, Matrix};
+use watchpost_kernels::{self as kernels, Activation, Cpu, Input, Matrix};
 
 use super::{Loader, op, values, wrong_size};
 use crate::Result;
@@ -46,11 +46,14 @@ pub struct Linear {
 }
 
 impl Linear {
+    pub(super) fn of(weights: Blob, bias: Option<Blob>, outputs: usize, inputs: usize) -> Self {
+        Self { norm: None, weights, bias, activation: Activation::None, outputs, inputs }
+    }
+
     /// One layer that gives the outputs of all the `modules`, side by side.
     pub fn new(loader: &mut Loader, modules: &[(&str, usize)], inputs: usize) -> Result<Self> {
         let weights = loader.stack(Form::Int8, modules, "weight", inputs)?;
-        let outputs = modules.iter().map(|(_, outputs)| outputs).sum();
-        Ok(Self { norm: None, weights, bias: None, activation: Activation::None, outputs, inputs })
+        Ok(Self::of(weights, None, modules.iter().map(|(_, outputs)| outputs).sum(), inputs))
     }
 
     pub fn biased(loader: &mut Loader, modules: &[(&str, usize)], inputs: usize) -> Result<Self> {
@@ -62,7 +65,7 @@ impl Linear {
     pub fn swiglu(loader: &mut Loader, gate: &str, up: &str, width: usize, inputs: usize) -> Result<Self> {
         let weights = loader.stack(Form::Gated, &[(gate, width), (up, width)], "weight", inputs)?;
         let (activation, outputs) = (Activation::SwiGlu { width }, Matrix::interleaved_outputs(width));
-        Ok(Self { norm: None, weights, bias: None, activation, outputs, inputs })
+        Ok(Self { activation, ..Self::of(weights, None, outputs, inputs) })
     }
 
     pub fn after(self, norm: Norm) -> Self {
@@ -73,9 +76,13 @@ impl Linear {
         Self { activation: Activation::Gelu, ..self }
     }
 
-    fn kernel(&self) -> Result<kernels::Linear<'_>> {
+    pub fn then_relu(self) -> Self {
+        Self { activation: Activation::Relu, ..self }
+    }
+
+    pub(super) fn kernel(&self) -> Result<kernels::Linear<'_>> {
         Ok(kernels::Linear {
-            norm: self.norm.as_ref().map(Norm::kernel).transpose()?,
+            input: self.norm.as_ref().map(Norm::kernel).transpose()?.map_or(Input::Rows, Input::Normalized),
             weights: Matrix::from_bytes(self.weights.bytes(), self.outputs, self.inputs).ok_or_else(wrong_size)?,
             bias: self.bias.as_ref().map(|bias| values(bias, self.outputs)).transpose()?,
             activation: self.activation,

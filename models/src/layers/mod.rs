@@ -2,12 +2,14 @@
 //! the kernels through candle's custom ops.
 
 mod attention;
+mod convolution;
 mod embedding;
 mod linear;
 mod op;
 
-pub use attention::{CausalPass, full_attention};
-pub use embedding::{PatchEmbedding, TokenEmbedding};
+pub use attention::{CausalPass, cross_attention, full_attention};
+pub use convolution::{Convolution, FeatureMap};
+pub use embedding::{PatchEmbedding, TokenEmbedding, table};
 pub use linear::{Linear, Norm};
 
 use crate::Result;
@@ -29,9 +31,13 @@ impl<'a> Loader<'a> {
         Loader { weights: self.weights, part: self.part, prefix: format!("{}{name}.", self.prefix) }
     }
 
+    fn name(&self, module: &str) -> String {
+        format!("{}{module}", self.prefix)
+    }
+
     /// Stacks the `field` tensors of several modules, each given with its number of outputs.
     fn stack(&mut self, form: Form, modules: &[(&str, usize)], field: &str, inputs: usize) -> Result<Blob> {
-        let sources = modules.iter().map(|(name, outputs)| (format!("{}{name}.{field}", self.prefix), *outputs));
+        let sources = modules.iter().map(|(name, outputs)| (format!("{}.{field}", self.name(name)), *outputs));
         self.weights.tensor(&Recipe { part: self.part, form, sources: sources.collect(), inputs })
     }
 }

@@ -2,11 +2,15 @@
 
 use std::cell::RefCell;
 
-use candle_core::{CpuStorage, CustomOp1, Error, InplaceOp2, Layout, Result, Shape, Tensor};
+use candle_core::{CpuStorage, CustomOp1, CustomOp3, Error, InplaceOp2, Layout, Result, Shape, Tensor};
 
 fn span(layout: &Layout) -> Result<std::ops::Range<usize>> {
     let (start, end) = layout.contiguous_offsets().ok_or_else(|| Error::msg("a kernel needs contiguous rows"))?;
     Ok(start..end)
+}
+
+fn floats<'a>(storage: &'a CpuStorage, layout: &Layout) -> Result<&'a [f32]> {
+    Ok(&storage.as_slice()?[span(layout)?])
 }
 
 struct Map<F> {
@@ -15,21 +19,41 @@ struct Map<F> {
     kernel: RefCell<F>,
 }
 
+impl<F> Map<F> {
+    fn rows(&self, output: Vec<f32>) -> (CpuStorage, Shape) {
+        let shape = (output.len() / self.width, self.width).into();
+        (CpuStorage::F32(output), shape)
+    }
+}
+
 impl<F: FnMut(&[f32]) -> Vec<f32>> CustomOp1 for Map<F> {
     fn name(&self) -> &'static str {
         self.name
     }
 
     fn cpu_fwd(&self, input: &CpuStorage, layout: &Layout) -> Result<(CpuStorage, Shape)> {
-        let output = (self.kernel.borrow_mut())(&input.as_slice()?[span(layout)?]);
-        let shape = (output.len() / self.width, self.width).into();
-        Ok((CpuStorage::F32(output), shape))
+        Ok(self.rows((self.kernel.borrow_mut())(floats(input, layout)?)))
     }
 }
 
 /// Runs a kernel that turns the rows of `input` into rows of `width` values.
 pub fn map(name: &'static str, input: &Tensor, width: usize, kernel: impl FnMut(&[f32]) -> Vec<f32>) -> Result<Tensor> {
     input.apply_op1_no_bwd(&Map { name, width, kernel: RefCell::new(kernel) })
+}
+
+impl<F: FnMut([&[f32]; 3]) -> Vec<f32>> CustomOp3 for Map<F> {
+    fn name(&self) -> &'static str {
+        self.name
+    }
+
+    fn cpu_fwd(&self, a: &CpuStorage, a_layout: &Layout, b: &CpuStorage, b_layout: &Layout, c: &CpuStorage, c_layout: &Layout) -> Result<(CpuStorage, Shape)> {
+        Ok(self.rows((self.kernel.borrow_mut())([floats(a, a_layout)?, floats(b, b_layout)?, floats(c, c_layout)?])))
+    }
+}
+
+/// As [`map`], for three inputs.
+pub fn map3(name: &'static str, [a, b, c]: [&Tensor; 3], width: usize, kernel: impl FnMut([&[f32]; 3]) -> Vec<f32>) -> Result<Tensor> {
+    a.apply_op3_no_bwd(b, c, &Map { name, width, kernel: RefCell::new(kernel) })
 }
 
 struct Accumulate<F> {
@@ -44,7 +68,7 @@ impl<F: Fn(&[f32], &mut [f32])> InplaceOp2 for Accumulate<F> {
 
     fn cpu_fwd(&self, sum: &mut CpuStorage, sum_layout: &Layout, input: &CpuStorage, layout: &Layout) -> Result<()> {
         let CpuStorage::F32(sum) = sum else { return Err(Error::msg("a kernel needs 32-bit floats")) };
-        (self.kernel)(&input.as_slice()?[span(layout)?], &mut sum[span(sum_layout)?]);
+        (self.kernel)(floats(input, layout)?, &mut sum[span(sum_layout)?]);
         Ok(())
     }
 }

@@ -9,11 +9,15 @@ use serde::de::DeserializeOwned;
 use super::Part;
 use crate::{Error, Result};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) enum Form {
     Int8,
     /// 8-bit, with a gate and an up projection interleaved.
     Gated,
+    /// 8-bit, with the channels last, and scaled by the batch norm of this name.
+    Convolution { side: usize, norm: String },
+    /// What that batch norm adds.
+    NormBias { norm: String },
     HalfPanels,
     HalfRows,
     Floats,

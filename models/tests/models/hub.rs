@@ -5,7 +5,7 @@ use std::net::{TcpListener, TcpStream};
 use std::sync::{Arc, Mutex};
 
 use sha2::{Digest, Sha256};
-use watchpost_models::catalog::{Entry, PinnedFile};
+use watchpost_models::catalog::{Entry, Job, PinnedFile};
 
 use crate::tiny;
 
@@ -37,7 +37,7 @@ pub fn entry() -> Entry {
     let (name, repository, revision) = ("tiny".into(), "tests/tiny".into(), "abc".into());
     Entry {
         name,
-        about: String::new(),
+        job: Job::Describe, about: String::new(),
         licence: String::new(),
         repository,
         revision,

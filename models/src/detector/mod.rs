@@ -1,0 +1,118 @@
+//! Object detectors: DETR on our own kernels, or a user's ONNX file.
+
+mod labels;
+mod layout;
+mod onnx;
+
+use std::path::Path;
+
+use candle_core::{Device, Tensor};
+use layout::{Scores, sigmoid};
+use onnx::Onnx;
+use serde::Serialize;
+use watchpost_kernels::Cpu;
+use watchpost_kernels::pixels::{Picture, Rect, Size, View};
+
+use crate::families::Detr;
+use crate::layers::FeatureMap;
+use crate::{Error, Pack, Result};
+
+/// Lower scores are left out.
+const MIN_SCORE: f32 = 0.01;
+
+/// One box, as the detector proposed it. Boxes may repeat one another.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Candidate {
+    /// The left, top, right and bottom edges, as shares of the crop.
+    pub edges: [f32; 4],
+    /// Indices into [`Detector::labels`], each with its score from 0 to 1.
+    pub scores: Vec<(usize, f32)>,
+}
+
+impl Candidate {
+    fn new(edges: [f32; 4], scores: impl IntoIterator<Item = (usize, f32)>) -> Option<Self> {
+        let scores = scores.into_iter().filter(|&(_, score)| score >= MIN_SCORE);
+        let scores: Vec<_> = scores.map(|(label, score)| (label, score.min(1.0))).collect();
+        (!scores.is_empty()).then_some(Self { edges, scores })
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct DetectorIdentity {
+    pub name: String,
+    /// Of the original weights file.
+    pub source_sha256: String,
+}
+
+enum Network {
+    Detr(Box<Detr>),
+    Onnx(Box<Onnx>),
+}
+
+pub struct Detector {
+    identity: DetectorIdentity,
+    cpu: Cpu,
+    network: Network,
+}
+
+/// `size`, scaled by `factor` and rounded to whole steps.
+fn scaled(size: Size, factor: f32, step: usize) -> Size {
+    let side = |length: usize| step * ((length as f32 * factor / step as f32).round() as usize).max(1);
+    Size { width: side(size.width), height: side(size.height) }
+}
+
+impl Detector {
+    pub fn load(pack: &Pack, cpu: Cpu) -> Result<Self> {
+        let (name, source_sha256) = (pack.identity().name.clone(), pack.identity().source_sha256.clone());
+        let network = Network::Detr(Detr::assemble(&mut &*pack)?.into());
+        Ok(Self { identity: DetectorIdentity { name, source_sha256 }, cpu, network })
+    }
+
+    /// `labels` is a text file of class names. Without one they come from the model's metadata, or are COCO's.
+    pub fn load_onnx(path: &Path, labels: Option<&Path>, cpu: Cpu) -> Result<Self> {
+        let (onnx, source_sha256) = Onnx::load(path, labels, &cpu)?;
+        let name = path.file_name().unwrap_or_default().to_string_lossy().into();
+        Ok(Self { identity: DetectorIdentity { name, source_sha256 }, cpu, network: Network::Onnx(onnx.into()) })
+    }
+
+    pub fn identity(&self) -> &DetectorIdentity {
+        &self.identity
+    }
+
+    pub fn labels(&self) -> &[String] {
+        match &self.network {
+            Network::Detr(detr) => &detr.labels,
+            Network::Onnx(onnx) => &onnx.labels,
+        }
+    }
+
+    /// Looks at `crop`, scaled to about the area of a square of `side` pixels unless the model has a size of its own.
+    pub fn detect(&self, picture: &Picture, crop: Rect, side: usize) -> Result<Vec<Candidate>> {
+        let _span = tracing::debug_span!("detect").entered();
+        if !crop.lies_in(picture.size()) {
+            return Err(Error::Request("a crop is not inside its picture".into()));
+        }
+        let mut found = match &self.network {
+            Network::Detr(detr) => self.run_detr(detr, picture, crop, side)?,
+            Network::Onnx(onnx) => onnx.detect(&self.cpu, picture, crop)?,
+        };
+        found.retain_mut(|Candidate { edges, .. }| {
+            *edges = edges.map(|edge| edge.clamp(0.0, 1.0));
+            edges[0] < edges[2] && edges[1] < edges[3]
+        });
+        Ok(found)
+    }
+
+    fn run_detr(&self, detr: &Detr, picture: &Picture, crop: Rect, side: usize) -> Result<Vec<Candidate>> {
+        // A sliver of a picture must not become a mile of pixels.
+        let span = (crop.size().area() as f32).sqrt().max(crop.width.max(crop.height) as f32 / 2.0);
+        let size = scaled(crop.size(), side as f32 / span, Detr::STRIDE);
+        let pixels = self.cpu.resample(picture, &View { crop, sizes: vec![size], window: size.into() }, detr.normalization);
+        let rows = Tensor::from_vec(pixels, (size.height, 3, size.width), &Device::Cpu)?.transpose(1, 2)?;
+        let [logits, boxes] = detr.forward(&self.cpu, &FeatureMap { rows: rows.reshape((size.area(), 3))?, size })?;
+        let candidate = |(logits, place): (&Vec<f32>, &Vec<f32>)| {
+            Candidate::new(layout::around(std::array::from_fn(|index| sigmoid(place[index]))), Scores::Softmax.of(logits))
+        };
+        Ok(logits.iter().zip(&boxes).filter_map(candidate).collect())
+    }
+}
