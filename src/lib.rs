@@ -1,13 +1,17 @@
 //! watchpost turns camera video into a few short alerts that can be believed.
 //!
-//! `motion → tracker → evidence → analyzer → validation → policy → record → store`, joined up by `pipeline`.
+//! `motion → tracker → looks → validation → wording → policy → record → store`, joined up by `pipeline`.
+//! A look chooses its `evidence`, and puts it to the `detector` and the `analyzer`.
 
 pub mod analyzer;
 pub mod cli;
 pub mod config;
+pub mod detector;
 pub mod eval;
 pub mod evidence;
+pub mod geometry;
 pub mod kind;
+pub mod looks;
 pub mod motion;
 pub mod pipeline;
 pub mod policy;
@@ -16,3 +20,4 @@ pub mod server;
 pub mod store;
 pub mod tracker;
 pub mod validation;
+pub mod wording;

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
-use rusqlite::{Connection, TransactionBehavior, params};
+use rusqlite::{Connection, OptionalExtension, TransactionBehavior, params};
 
 use crate::record::Record;
 
@@ -21,6 +21,12 @@ const MIGRATIONS: &[&str] = &["
         at_ms    INTEGER NOT NULL,
         record   TEXT    NOT NULL,
         PRIMARY KEY (id, revision)
+    ) STRICT;
+    CREATE TABLE confirmations (
+        id    TEXT    NOT NULL,
+        rule  TEXT    NOT NULL,
+        at_ms INTEGER NOT NULL,
+        PRIMARY KEY (id, rule)
     ) STRICT;
 "];
 
@@ -45,6 +51,18 @@ impl Store {
         let saved = self.connection.execute("INSERT INTO records VALUES (?, ?, ?, ?, ?)", values);
         saved.with_context(|| format!("cannot write a record to {}", self.path.display()))?;
         Ok(json)
+    }
+
+    /// The JSON of an event's latest revision.
+    pub fn latest(&self, id: &str) -> Result<Option<String>> {
+        let query = "SELECT record FROM records WHERE id = lower(?) ORDER BY revision DESC LIMIT 1";
+        Ok(self.connection.query_row(query, [id], |row| row.get(0)).optional()?)
+    }
+
+    /// Notes a person's confirmation of a held action. False if it had one already.
+    pub fn confirm(&self, id: &str, rule: &str) -> Result<bool> {
+        let values = params![id, rule, jiff::Timestamp::now().as_millisecond()];
+        Ok(self.connection.execute("INSERT OR IGNORE INTO confirmations VALUES (lower(?), ?, ?)", values)? == 1)
     }
 }
 

@@ -1,7 +1,9 @@
 //! Asking the model about a picture.
 
 mod questions;
+mod reading;
 mod worker;
 
-pub use questions::{Margins, PROMPT_REVISION, look, question};
+pub use questions::{PROMPT_REVISION, Questions, Topic};
+pub use reading::Reading;
 pub use worker::{Busy, Worker};

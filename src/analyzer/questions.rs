@@ -1,37 +1,144 @@
-//! The model's words cannot be trusted, but how far it leans toward "Yes" can. So it is only asked yes/no questions.
+//! The model's prose cannot be trusted, but how far it leans toward one word can. So every question is a closed one,
+//! and no text in a picture can give it anything to say.
 
 use std::collections::BTreeMap;
 
 use watchpost_kernels::pixels::{Picture, Rect};
-use watchpost_models::{Cost, Detail, Image, Model};
+use watchpost_models::{Cost, Detail, Image, Model, Question};
 
+use super::Reading;
 use crate::kind::Kind;
 
-/// Changes with any question, since calibrations are fitted to the exact words.
+/// Changes with any question or word, since calibrations are fitted to them.
 pub const PROMPT_REVISION: u32 = 1;
 
-/// For each kind that was asked about, the logit of "Yes" less that of "No".
-pub type Margins = BTreeMap<Kind, f32>;
-
-pub fn question(kind: Kind) -> String {
-    let subject = match kind {
-        Kind::Fire => "fire or smoke",
-        Kind::Fall => "a person lying on the floor",
-        Kind::Person => "a person",
-        Kind::Package => "a package or cardboard box",
-        Kind::Vehicle => "a car or truck",
-        Kind::Dog => "a dog",
-        Kind::Cat => "a cat",
-        Kind::Wildlife => "a wild animal",
-        Kind::Animal => "an animal",
-    };
-    format!("Is there {subject} in this image? Answer yes or no.")
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Topic {
+    Is(Kind),
+    Species,
+    Posture,
+    /// What a person is lying on.
+    Surface,
+    /// The colour of a person's top.
+    Clothes,
+    /// The colour of a vehicle.
+    Paint,
 }
 
-/// Asks about `kinds` in one part of a picture, shown as one tile.
-pub fn look(model: &Model, picture: Picture, crop: Rect, kinds: &[Kind]) -> watchpost_models::Result<(Margins, Cost)> {
-    let questions: Vec<String> = kinds.iter().copied().map(question).collect();
-    let questions: Vec<_> = questions.iter().map(|text| watchpost_models::Question::yes_no(text)).collect();
-    let answers = model.weigh(&[Image { picture, crop, detail: Detail::Low }], &questions)?;
-    Ok((kinds.iter().copied().zip(answers.logprobs.iter().map(|pair| pair[0] - pair[1])).collect(), answers.cost))
+/// What may come next in an answer: each meaning, with the words that have it.
+pub(super) type Choices = &'static [(&'static str, &'static [&'static str])];
+
+const YES_NO: Choices = &[("yes", &["Yes"]), ("no", &["No"])];
+const ANIMALS: Choices = &[
+    ("dog", &["dog", "puppy", "German", "golden", "Labrador"]),
+    ("cat", &["cat", "kitten"]),
+    ("livestock", &["cow", "horse", "sheep", "goat", "chicken", "pig"]),
+    ("deer", &["deer", "elk", "moose"]),
+    ("bird", &["bird", "duck", "owl", "crow", "eagle", "heron", "turkey"]),
+    ("fox", &["fox"]),
+    ("bear", &["bear"]),
+    ("raccoon", &["raccoon"]),
+    ("rabbit", &["rabbit"]),
+    ("squirrel", &["squirrel"]),
+    ("wild", &["coyote", "wolf", "boar", "skunk", "opossum", "possum", "badger", "rat", "mouse", "monkey", "leopard", "lion", "elephant", "hedgehog"]),
+];
+const POSTURES: Choices = &[
+    ("lying", &["lying", "laying", "sleeping", "crawling"]),
+    ("standing", &["standing"]),
+    ("walking", &["walking"]),
+    ("sitting", &["sitting"]),
+    ("other", &["bending", "kneeling", "holding"]),
+];
+const SURFACES: Choices = &[
+    ("ground", &["floor", "ground", "mat", "carpet", "rug", "grass", "road", "street", "sidewalk", "stairs"]),
+    ("furniture", &["bed", "couch", "sofa", "chair", "bench"]),
+];
+const COLOURS: Choices = &[
+    ("black", &["black", "dark"]),
+    ("white", &["white"]),
+    ("grey", &["grey", "gray", "silver"]),
+    ("red", &["red"]),
+    ("orange", &["orange"]),
+    ("yellow", &["yellow"]),
+    ("green", &["green"]),
+    ("blue", &["blue"]),
+    ("purple", &["purple"]),
+    ("pink", &["pink"]),
+    ("brown", &["brown"]),
+];
+
+impl Topic {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Is(kind) => kind.name(),
+            Self::Species => "animal.species",
+            Self::Posture => "person.posture",
+            Self::Surface => "person.surface",
+            Self::Clothes => "person.colour",
+            Self::Paint => "vehicle.colour",
+        }
+    }
+
+    pub(super) fn choices(self) -> Choices {
+        match self {
+            Self::Is(_) => YES_NO,
+            Self::Species => ANIMALS,
+            Self::Posture => POSTURES,
+            Self::Surface => SURFACES,
+            Self::Clothes | Self::Paint => COLOURS,
+        }
+    }
+
+    /// All that the judgement of `kind` needs.
+    pub fn about(kind: Kind) -> Vec<Self> {
+        match kind {
+            Kind::Fall => vec![Self::Is(kind), Self::Posture, Self::Surface],
+            Kind::Dog | Kind::Cat | Kind::Wildlife => vec![Self::Species],
+            _ => vec![Self::Is(kind)],
+        }
+    }
+}
+
+/// The built-in questions, and those of the user's own kinds.
+#[derive(Clone, Debug, Default)]
+pub struct Questions {
+    own: BTreeMap<Kind, String>,
+}
+
+impl Questions {
+    pub fn new(own: BTreeMap<Kind, String>) -> Self {
+        Self { own }
+    }
+
+    pub fn own(&self) -> &BTreeMap<Kind, String> {
+        &self.own
+    }
+
+    /// A question, and how its answer is begun.
+    pub fn text(&self, topic: Topic) -> (&str, &'static str) {
+        match topic {
+            Topic::Is(Kind::Fire) => ("Does this image show flames or a plume of smoke?", ""),
+            Topic::Is(Kind::Fall) => ("Does this image show a person lying on the floor?", ""),
+            Topic::Is(Kind::Person) => ("Does this image show a person?", ""),
+            Topic::Is(Kind::Package) => ("Does this image show a delivery package or a cardboard box?", ""),
+            Topic::Is(Kind::Vehicle) => ("Does this image show a vehicle?", ""),
+            Topic::Is(Kind::Animal | Kind::Dog | Kind::Cat | Kind::Wildlife) => ("Does this image show an animal?", ""),
+            Topic::Is(own) => (self.own.get(&own).map_or("", String::as_str), ""),
+            Topic::Species => ("What animal is in this image?", "The animal is a"),
+            Topic::Posture => ("What is the person doing?", "The person is"),
+            Topic::Surface => ("What is the person lying on?", "The person is lying on the"),
+            Topic::Clothes => ("What color is the person's top?", "The top is"),
+            Topic::Paint => ("What color is the vehicle?", "The vehicle is"),
+        }
+    }
+
+    /// Asks about one part of a picture, shown as one tile.
+    pub fn ask(&self, model: &Model, picture: Picture, crop: Rect, topics: &[Topic]) -> watchpost_models::Result<(Reading, Cost)> {
+        let words = |topic: &Topic| topic.choices().iter().flat_map(|(_, words)| *words).copied().collect();
+        let words: Vec<Vec<&str>> = topics.iter().map(words).collect();
+        let texts = topics.iter().map(|&topic| self.text(topic));
+        let questions: Vec<_> = texts.zip(&words).map(|((text, opening), words)| Question { text, opening, words }).collect();
+        let answers = model.weigh(&[Image { picture, crop, detail: Detail::Low }], &questions)?;
+        Ok((Reading::new(topics, answers.logprobs), answers.cost))
+    }
 }

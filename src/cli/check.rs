@@ -1,12 +1,14 @@
 use std::path::PathBuf;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use clap::Args;
 use watchpost_capture::Still;
 
 use super::App;
 use super::console::summary;
-use crate::pipeline::{Pipeline, StillEvent};
+use super::outlet::Outlet;
+use crate::evidence::{Shot, readability};
+use crate::pipeline::StillEvent;
 
 const MAX_FRAMES: usize = 256;
 
@@ -18,6 +20,12 @@ pub struct Check {
     /// Make a record for each picture, in order, going on past any that cannot be opened
     #[arg(long)]
     each: bool,
+    /// Use the masks, zones and place of this camera in --config
+    #[arg(long, value_name = "NAME")]
+    camera: Option<String>,
+    /// The same view with nothing happening, to hold kinds with no calibration against
+    #[arg(long, value_name = "FRAME")]
+    quiet: Option<PathBuf>,
 }
 
 impl Check {
@@ -26,7 +34,12 @@ impl Check {
             self.each || self.frames.len() <= MAX_FRAMES,
             "one event takes at most {MAX_FRAMES} pictures; add --each"
         );
-        let store = app.store()?;
+        let camera = self.camera.as_deref().map(|name| app.config.named_view(name)).transpose()?;
+        let open_quiet = |path: &PathBuf| {
+            let shot = Shot::of_still(Still::open(path)?, 0, &path.display().to_string());
+            readability(&shot.picture()).map(|()| shot).with_context(|| format!("{} cannot be the quiet view", path.display()))
+        };
+        let (quiet, outlet) = (self.quiet.as_ref().map(open_quiet).transpose()?, Outlet::open(app)?);
         // Loaded once a picture has opened, so that a mistyped name does not wait for a download.
         let mut loaded = None;
         let mut bar = None;
@@ -40,19 +53,20 @@ impl Check {
             };
             let pipeline = match &loaded {
                 Some(pipeline) => pipeline,
-                None => &*loaded.insert(Pipeline::new(app.model()?, app.config.alerts.clone())?),
+                None => &*loaded.insert(app.pipeline()?),
             };
             let bar = bar.get_or_insert_with(|| app.console.bar("checking", self.frames.len() as u64, "{pos}/{len}"));
-            let mut event = StillEvent::new(pipeline, &paths[0].file_stem().unwrap_or_default().to_string_lossy());
+            let view = camera.clone().unwrap_or_else(|| app.config.view(&paths[0].file_stem().unwrap_or_default().to_string_lossy(), false));
+            let mut event = StillEvent::new(pipeline, &view, quiet.clone());
             let stills = std::iter::once(Ok(first)).chain(paths[1..].iter().map(|path| Still::open(path)));
             for (still, path) in stills.zip(paths) {
-                event.add(still?, path.display().to_string())?;
+                event.add(still?, &path.display().to_string())?;
                 bar.inc(1);
             }
             let record = event.finish();
             let others = if paths.len() > 1 { format!(" and {} more", paths.len() - 1) } else { String::new() };
             app.console
-                .result(store.save(&record)?, format_args!("{}{others}  {}", paths[0].display(), summary(&record)))?;
+                .result(outlet.send(&record)?, format_args!("{}{others}  {}", paths[0].display(), summary(&record)))?;
         }
         Ok(())
     }

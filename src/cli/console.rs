@@ -9,6 +9,8 @@ use std::time::Duration;
 use anyhow::Result;
 use indicatif::{MultiProgress, ProgressBar, ProgressFinish, ProgressStyle};
 
+use crate::kind::Kind;
+use crate::policy::Severity;
 use crate::record::Record;
 
 pub struct Console {
@@ -78,9 +80,17 @@ pub fn summary(record: &Record) -> String {
     let Some(description) = &record.description else {
         return record.reason.as_ref().map_or("nothing found".into(), |reason| format!("can't tell: {reason}"));
     };
-    let claims = record.claims.iter().filter(|claim| record.kinds.contains(&claim.kind));
-    // Never 100%: a calibration cannot promise that.
-    let odds: Vec<String> =
-        claims.map(|claim| format!("{} {:.0}%", claim.kind.name(), (100.0 * claim.probability.0).min(99.0))).collect();
-    format!("{}  {description} ({})", if record.alert { "ALERT" } else { "logged" }, odds.join(", "))
+    let odds = |kind: &Kind| {
+        let claim = record.claims.iter().find(|claim| claim.id == kind.name())?;
+        // Never 100%: a calibration cannot promise that.
+        Some(if claim.calibrated { format!("{kind} {:.0}%", (100.0 * claim.probability.0).min(99.0)) } else { format!("{kind}, uncalibrated") })
+    };
+    let odds = record.kinds.iter().filter_map(odds).collect::<Vec<_>>().join(", ");
+    let label = match (record.notify, record.alert) {
+        (true, _) if record.severity == Severity::Urgent => "URGENT",
+        (true, _) => "ALERT",
+        (false, true) => "update",
+        (false, false) => "logged",
+    };
+    format!("{label}  {description}{}", if odds.is_empty() { odds } else { format!(" ({odds})") })
 }

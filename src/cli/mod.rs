@@ -4,7 +4,9 @@ mod ask;
 mod check;
 mod console;
 mod eval;
+mod events;
 mod models;
+mod outlet;
 mod watch;
 
 use std::net::{SocketAddr, TcpListener};
@@ -21,8 +23,12 @@ use watchpost_kernels::{Cpu, Isa};
 
 use crate::analyzer::Worker;
 use crate::config::Config;
+use crate::detector::Detector;
+use crate::looks::Tools;
+use crate::pipeline::Pipeline;
 use crate::server;
 use crate::store::Store;
+use crate::validation::{Calibration, CalibrationFile};
 
 const DEFAULT_ADDRESS: &str = "127.0.0.1:8080";
 
@@ -51,6 +57,9 @@ struct Options {
     /// A name from `models list`, or a .pack file [default: smolvlm2-500m]
     #[arg(long, global = true, value_name = "NAME")]
     model: Option<String>,
+    /// A detector from `models list`, an .onnx file, or "none" [default: detr-resnet-50]
+    #[arg(long, global = true, value_name = "NAME")]
+    detector: Option<String>,
     /// Threads for the model [default: one for each core]
     #[arg(long, global = true, value_name = "N")]
     threads: Option<NonZeroU8>,
@@ -73,6 +82,9 @@ enum Command {
     /// Fetch, list, verify and remove models
     #[command(subcommand)]
     Models(models::Models),
+    /// Act on recorded events
+    #[command(subcommand)]
+    Events(events::Events),
     /// Measure a model on labelled pictures
     #[command(subcommand)]
     Eval(eval::Eval),
@@ -98,6 +110,14 @@ impl App {
         Ok(cpu)
     }
 
+    fn pipeline(&self) -> Result<Pipeline> {
+        let (own, model) = (self.config.calibration()?, self.model()?);
+        let (detector, questions) = (self.detector(model.cpu())?, self.config.questions());
+        let setup = CalibrationFile::new(model.identity(), detector.as_ref().map(Detector::identity), &questions);
+        let tools = Tools { calibration: Calibration::of(&setup, own.as_ref())?.into(), detector, questions };
+        Pipeline::new(model, tools, self.config.policy(), self.config.titles())
+    }
+
     fn store(&self) -> Result<Store> {
         let folder = self.config.data.clone().or_else(|| Some(dirs::data_local_dir()?.join("watchpost")));
         Store::open(&folder.context("this user has no data folder; name one with --data")?)
@@ -118,6 +138,7 @@ impl App {
             Command::Check(check) => check.run(self),
             Command::Ask(ask) => ask.run(self),
             Command::Models(models) => models.run(self),
+            Command::Events(events) => events.run(self),
             Command::Eval(eval) => eval.run(self),
             Command::Serve { listen } => {
                 let listener = server::bind(listen.or(self.config.listen).unwrap_or(DEFAULT_ADDRESS.parse()?))?;
@@ -133,6 +154,7 @@ impl Options {
     fn config(self) -> Result<Config> {
         let mut config = self.config.as_deref().map(Config::read).transpose()?.unwrap_or_default();
         config.model = self.model.or(config.model);
+        config.detector.model = self.detector.or(config.detector.model);
         config.data = self.data.or(config.data);
         config.threads = self.threads.or(config.threads);
         Ok(config)

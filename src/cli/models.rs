@@ -1,19 +1,21 @@
 use std::path::Path;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use clap::Subcommand;
 use indicatif::{DecimalBytes, ProgressBar};
 use serde_json::json;
-use watchpost_models::catalog::{self, Entry};
+use watchpost_kernels::Cpu;
+use watchpost_models::catalog::{self, Entry, Job};
 use watchpost_models::{Error, Hub, Library, Model, Pack, Progress};
 
 use super::App;
+use crate::detector::Detector;
 
 #[derive(Subcommand)]
 pub enum Models {
     /// Download and quantize a model, resuming an earlier try and replacing a damaged pack
     Pull {
-        /// [default: the model in use]
+        /// [default: the model and the detector in use]
         name: Option<String>,
     },
     /// Show the catalog, and what is installed
@@ -35,7 +37,9 @@ impl Models {
         };
         match self {
             Self::Pull { name } => {
-                Ok(report(&app.pull(catalog::find(name.as_deref().unwrap_or(app.model_name()))?)?, "installed")?)
+                let mut entries = vec![catalog::find(name.as_deref().unwrap_or(app.model_name()))?];
+                entries.extend(catalog::find(app.detector_name()).ok().filter(|_| name.is_none()));
+                entries.into_iter().try_for_each(|entry| Ok(report(&app.pull(entry)?, "installed")?))
             }
             Self::List => catalog::entries().iter().try_for_each(|entry| list(app, entry)),
             Self::Verify { name } => {
@@ -73,13 +77,13 @@ fn list(app: &App, entry: &Entry) -> Result<()> {
         Err(Error::NotInstalled { .. }) => ("to download", entry.download_bytes()),
         Err(_) => ("damaged", entry.download_bytes()),
     };
-    let (Entry { name, about, licence, repository, revision, .. }, default) = (entry, entry.name == catalog::DEFAULT);
+    let (Entry { name, about, licence, repository, revision, .. }, default) = (entry, [catalog::DEFAULT, catalog::DEFAULT_DETECTOR].contains(&&*entry.name));
     let json = json!({
-        "name": name, "default": default, "state": state, "bytes": bytes,
+        "name": name, "job": entry.job, "default": default, "state": state, "bytes": bytes,
         "repository": repository, "revision": revision, "licence": licence,
     });
     let (size, mark) = (DecimalBytes(bytes).to_string(), if default { " (the default)" } else { "" });
-    Ok(app.console.result(json, format_args!("{name:15}{size:>10} {state:12} {about}{mark}"))?)
+    Ok(app.console.result(json, format_args!("{name:16}{size:>10} {state:12} {about}{mark}"))?)
 }
 
 fn open(name: &str) -> watchpost_models::Result<Pack> {
@@ -93,7 +97,29 @@ impl App {
 
     /// Loads the model in use, first pulling it if it has never been installed.
     pub(super) fn model(&self) -> Result<Model> {
-        let pack = match open(self.model_name()) {
+        Ok(Model::load(&self.pack(self.model_name(), Job::Describe)?, self.cpu()?)?)
+    }
+
+    /// The same for the detector.
+    pub(super) fn detector(&self, cpu: &Cpu) -> Result<Option<Detector>> {
+        let network = match self.detector_name() {
+            name if name.eq_ignore_ascii_case("none") => return Ok(None),
+            path if path.to_lowercase().ends_with(".onnx") => {
+                watchpost_models::Detector::load_onnx(Path::new(path), self.config.detector.labels.as_deref(), cpu.clone())
+            }
+            name => watchpost_models::Detector::load(&self.pack(name, Job::Detect)?, cpu.clone()),
+        };
+        Detector::new(network?).map(Some)
+    }
+
+    fn detector_name(&self) -> &str {
+        self.config.detector.model.as_deref().unwrap_or(catalog::DEFAULT_DETECTOR)
+    }
+
+    fn pack(&self, name: &str, job: Job) -> Result<Pack> {
+        let wanted = if job == Job::Detect { "a detector; give it to --model" } else { "a vision-language model; give it to --detector" };
+        ensure!(catalog::find(name).ok().is_none_or(|entry| entry.job == job), "{name} is not {wanted}");
+        let pack = match open(name) {
             Err(Error::NotInstalled { name }) => {
                 self.console.note(format_args!(
                     "{name} is not installed yet; this happens once, and later runs need no network"
@@ -102,7 +128,7 @@ impl App {
             }
             opened => opened?,
         };
-        Ok(Model::load(&pack, self.cpu()?)?)
+        Ok(pack)
     }
 
     fn pull(&self, entry: &Entry) -> Result<Pack> {

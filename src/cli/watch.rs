@@ -1,3 +1,4 @@
+use std::collections::HashMap;
 use std::net::{SocketAddr, TcpListener};
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
@@ -10,10 +11,10 @@ use watchpost_capture::{CaptureError, Video};
 
 use super::App;
 use super::console::{clock, summary};
+use super::outlet::Outlet;
 use crate::pipeline::{Camera, Pipeline, Watcher};
 use crate::record::Record;
 use crate::server;
-use crate::store::Store;
 
 const MAX_LIVE_CAMERAS: usize = 128;
 const FIRST_RETRY: Duration = Duration::from_secs(1);
@@ -31,7 +32,7 @@ pub struct Watch {
 
 struct Run<'a> {
     app: &'a App,
-    store: Mutex<Store>,
+    outlet: Outlet<'a>,
     listener: Mutex<Option<TcpListener>>,
     /// Loaded once a source has opened, so that a mistyped one does not wait for a download.
     pipeline: OnceLock<Option<Pipeline>>,
@@ -48,7 +49,7 @@ impl Watch {
         let run = &Run {
             app,
             listener: self.listen.or(app.config.listen).map(server::bind).transpose()?.into(),
-            store: app.store()?.into(),
+            outlet: Outlet::open(app)?,
             pipeline: OnceLock::new(),
             stop: Arc::default(),
             hopeful: cameras.len().into(),
@@ -76,7 +77,7 @@ impl Run<'_> {
 
     fn pipeline(&self) -> Option<&Pipeline> {
         let start = || {
-            let pipeline = Pipeline::new(self.app.model()?, self.app.config.alerts.clone())?;
+            let pipeline = self.app.pipeline()?;
             let stop = self.stop.clone();
             // The first signal lets open events end. A second does not wait.
             ctrlc::set_handler(move || _ = stop.swap(true, SeqCst).then(|| std::process::exit(130)))?;
@@ -102,11 +103,15 @@ impl Run<'_> {
     fn follow(&self, camera: &Camera, mut video: Video, offset: Duration) -> Result<Option<CaptureError>> {
         let Some(pipeline) = self.pipeline() else { return Ok(None) };
         let (console, alerts) = (&self.app.console, AtomicUsize::new(0));
+        let said = Mutex::new(HashMap::new());
         let publish = |record: &Record| {
-            let json = self.store.lock().unwrap_or_else(PoisonError::into_inner).save(record)?;
+            let json = self.outlet.send(record)?;
             alerts.fetch_add(usize::from(record.alert && record.end_s.is_some()), SeqCst);
             // A person needs to hear what is new, and not that an event ended or came to nothing.
-            if !console.json && record.end_s.is_some() {
+            let mut said = said.lock().unwrap_or_else(PoisonError::into_inner);
+            let earlier = said.remove(&record.id).flatten();
+            said.extend(record.end_s.is_none().then(|| (record.id, record.description.clone())));
+            if !console.json && !record.notify && (record.description.is_none() || record.description == earlier) {
                 return Ok(());
             }
             let when = match camera.source.is_live() {
@@ -118,7 +123,7 @@ impl Run<'_> {
         };
         let bar = video
             .duration()
-            .map(|length| console.bar(&camera.name, length.as_millis() as u64, "{percent}%, {eta} left"));
+            .map(|length| console.bar(&camera.view.name, length.as_millis() as u64, "{percent}%, {eta} left"));
         let (mut watcher, mut reached) = (Watcher::new(pipeline, camera, offset, &publish), Duration::ZERO);
         let ending = loop {
             let frame = match video.next_frame() {
@@ -140,7 +145,7 @@ impl Run<'_> {
                 1 => "1 alert".into(),
                 count => format!("{count} alerts"),
             };
-            console.note(format_args!("{}: {alerts} in {} of video", camera.name, clock(reached)));
+            console.note(format_args!("{}: {alerts} in {} of video", camera.view.name, clock(reached)));
         }
         Ok(fault)
     }
@@ -175,7 +180,7 @@ impl Run<'_> {
         while !self.stopped() {
             let fault = match Video::open(&camera.source, self.stop.clone()) {
                 Ok(video) => {
-                    console.note(format_args!("{}: watching {}", camera.name, camera.source));
+                    console.note(format_args!("{}: watching {}", camera.view.name, camera.source));
                     let offset = connected.map_or(Duration::ZERO, |first| first.elapsed());
                     connected.get_or_insert_with(Instant::now);
                     (delay, reported) = (FIRST_RETRY, None);

@@ -1,6 +1,12 @@
 //! The TOML file of cameras and settings.
 
+mod cameras;
+#[cfg(test)]
+mod tests;
+mod values;
+
 use std::collections::BTreeMap;
+use std::fmt::Display;
 use std::fs::File;
 use std::io::Read;
 use std::net::SocketAddr;
@@ -8,155 +14,190 @@ use std::num::NonZeroU8;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, ensure};
+use cameras::CameraSettings;
 use serde::Deserialize;
-use watchpost_capture::Source;
+use serde::de::DeserializeOwned;
+use toml::Spanned;
+use values::{Phrase, Sensitivity};
 
-use crate::motion::MotionSettings;
-use crate::pipeline::Camera;
-use crate::policy::Policy;
+use crate::analyzer::Questions;
+use crate::kind::Kind;
+use crate::policy::{Policy, Rule, Severity};
+use crate::validation::{CalibrationFile, Inference};
+use crate::wording::TITLE_WORDS;
 
 const MAX_BYTES: u64 = 1 << 20;
+/// Each is a question at every look.
+const MAX_OWN_KINDS: usize = 16;
 
-#[derive(Debug, Default, Deserialize)]
+#[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Config {
     pub model: Option<String>,
     pub data: Option<PathBuf>,
     pub threads: Option<NonZeroU8>,
     pub listen: Option<SocketAddr>,
-    pub alerts: Policy,
+    pub detector: DetectorSettings,
+    calibration: Option<PathBuf>,
     sensitivity: Option<Sensitivity>,
+    alerts: AlertSettings,
+    kinds: BTreeMap<Kind, KindSettings>,
+    rules: BTreeMap<String, RuleSettings>,
     cameras: BTreeMap<String, CameraSettings>,
     /// Relative paths start here.
     #[serde(skip)]
     folder: PathBuf,
 }
 
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields, expecting = "a table [detector], with a `model` in it")]
+pub struct DetectorSettings {
+    pub model: Option<String>,
+    pub labels: Option<PathBuf>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct AlertSettings {
+    kinds: Option<Vec<Spanned<Kind>>>,
+    severity: BTreeMap<Spanned<Kind>, Severity>,
+}
+
 #[derive(Deserialize)]
-#[serde(deny_unknown_fields, expecting = "a table such as [cameras.porch], with a `source` in it")]
-struct CameraSettings {
-    source: String,
-    sensitivity: Option<Sensitivity>,
+#[serde(deny_unknown_fields, expecting = "a table such as [kinds.garage_open], with a `question` in it")]
+struct KindSettings {
+    question: Spanned<Phrase<40>>,
+    title: Option<Phrase<TITLE_WORDS>>,
+    #[serde(default)]
+    cameras: Vec<Spanned<String>>,
 }
 
-impl std::fmt::Debug for CameraSettings {
-    fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
-        // The source may hold a password.
-        formatter.debug_struct("CameraSettings").field("sensitivity", &self.sensitivity).finish_non_exhaustive()
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields, expecting = "a table such as [rules.siren], with `run` in it")]
+struct RuleSettings {
+    run: Spanned<Vec<String>>,
+    #[serde(default)]
+    kinds: Vec<Spanned<Kind>>,
+    inference: Option<Inference>,
+    #[serde(default)]
+    cameras: Vec<Spanned<String>>,
+    #[serde(default)]
+    zones: Vec<Spanned<String>>,
+    #[serde(default)]
+    irreversible: bool,
+}
+
+struct Mistake {
+    offset: usize,
+    message: String,
+}
+
+impl Mistake {
+    fn at<T>(value: &Spanned<T>, message: impl Into<String>) -> Self {
+        Self { offset: value.span().start, message: message.into() }
     }
 }
 
-#[derive(Clone, Copy, Debug, Deserialize)]
-#[serde(try_from = "f32")]
-struct Sensitivity(f32);
+/// Fails at the first of `names` that is not one of `choices`.
+fn known<'a, T: PartialEq + Display + 'a>(what: &str, names: impl IntoIterator<Item = &'a Spanned<T>>, choices: impl Iterator<Item = T>) -> Result<(), Mistake> {
+    let choices: Vec<T> = choices.collect();
+    let Some(name) = names.into_iter().find(|name| !choices.contains(name.get_ref())) else { return Ok(()) };
+    let choices = choices.iter().map(T::to_string).collect::<Vec<_>>().join(", ");
+    let remedy = if choices.is_empty() { "none is defined".into() } else { format!("choose from {choices}") };
+    Err(Mistake::at(name, format!("there is no {what} \"{}\"; {remedy}", name.get_ref())))
+}
 
-impl TryFrom<f32> for Sensitivity {
-    type Error = String;
+fn read_text(path: &Path) -> Result<String> {
+    let mut text = String::new();
+    File::open(path)?.take(MAX_BYTES + 1).read_to_string(&mut text)?;
+    ensure!(text.len() as u64 <= MAX_BYTES, "it is over the limit of 1 MiB");
+    Ok(text)
+}
 
-    fn try_from(value: f32) -> Result<Self, String> {
-        if (0.0..=1.0).contains(&value) { Ok(Self(value)) } else { Err(format!("{value} is not from 0 to 1")) }
-    }
+fn parse<T: DeserializeOwned>(text: &str, check: impl Fn(&T) -> Result<(), Mistake>) -> Result<T> {
+    let parsed = toml::from_str(text).map_err(|error| Mistake { offset: error.span().map_or(0, |span| span.start), message: error.message().into() });
+    parsed.and_then(|value| check(&value).map(|()| value)).map_err(|Mistake { offset, message }| {
+        let line = 1 + text.bytes().take(offset).filter(|&byte| byte == b'\n').count();
+        // The parser's own report would quote the line, and a misplaced address is quoted in its message too.
+        let words = message.split_whitespace().map(|word| if word.contains('@') { "(an address)" } else { word });
+        anyhow!("line {line}: {}", words.collect::<Vec<_>>().join(" "))
+    })
+}
+
+fn unspanned<T: Clone>(values: &[Spanned<T>]) -> Vec<T> {
+    values.iter().map(|value| value.get_ref().clone()).collect()
 }
 
 impl Config {
     pub fn read(path: &Path) -> Result<Self> {
-        let parse = || {
-            let mut text = String::new();
-            File::open(path)?.take(MAX_BYTES + 1).read_to_string(&mut text)?;
-            ensure!(text.len() as u64 <= MAX_BYTES, "it is over the limit of 1 MiB");
-            Self::parse(&text, path.parent().unwrap_or(path))
-        };
-        parse().with_context(|| format!("cannot use the config {}", path.display()))
+        let read = || Self::parse(&read_text(path)?, path.parent().unwrap_or(path));
+        read().with_context(|| format!("cannot use the config {}", path.display()))
     }
 
     fn parse(text: &str, folder: &Path) -> Result<Self> {
-        let mut config: Self = toml::from_str(text).map_err(|error| {
-            let line =
-                1 + text.bytes().take(error.span().map_or(0, |span| span.start)).filter(|&byte| byte == b'\n').count();
-            // The parser's own report would quote the line, and a misplaced address is quoted in its message too.
-            let words =
-                error.message().split_whitespace().map(|word| if word.contains('@') { "(an address)" } else { word });
-            anyhow!("line {line}: {}", words.collect::<Vec<_>>().join(" "))
-        })?;
+        let mut config = parse(text, Self::check)?;
         config.folder = folder.into();
-        config.data = config.data.map(|data| folder.join(data));
-        if let Some(pack) = config.model.as_mut().filter(|model| model.ends_with(".pack")) {
-            *pack = folder.join(&pack).to_string_lossy().into();
+        for path in [&mut config.data, &mut config.calibration, &mut config.detector.labels].into_iter().flatten() {
+            *path = folder.join(&path);
+        }
+        let is_file = |name: &&mut String| [".pack", ".onnx"].iter().any(|ending| name.to_lowercase().ends_with(ending));
+        for name in [&mut config.model, &mut config.detector.model].into_iter().flatten().filter(is_file) {
+            *name = folder.join(&name).to_string_lossy().into();
         }
         Ok(config)
     }
 
-    fn motion(&self, own: Option<Sensitivity>) -> MotionSettings {
-        own.or(self.sensitivity)
-            .map_or_else(MotionSettings::default, |Sensitivity(sensitivity)| MotionSettings { sensitivity })
-    }
-
-    /// The cameras for `sources` from the command line, or the config's own if there are none.
-    pub fn cameras(&self, sources: &[String]) -> Result<Vec<Camera>> {
-        let mut cameras: Vec<Camera> = Vec::new();
-        for source in sources {
-            let source = Source::parse(source)?;
-            let (base, taken) = (source.name(), |name: &String| cameras.iter().any(|camera| camera.name == *name));
-            let mut names = std::iter::once(base.clone()).chain((2..).map(|number| format!("{base}-{number}")));
-            let name = names.find(|name| !taken(name)).unwrap_or_default();
-            cameras.push(Camera { name, source, motion: self.motion(None) });
+    /// What no single value can know: that each name is defined.
+    fn check(&self) -> Result<(), Mistake> {
+        let kinds = || Kind::BUILT_IN.into_iter().chain(self.kinds.keys().copied());
+        let (cameras, zones) = (|| self.cameras.keys().cloned(), || self.cameras.values().flat_map(|camera| camera.zones.keys().cloned()));
+        for (count, (kind, settings)) in (1..).zip(&self.kinds) {
+            if Kind::BUILT_IN.contains(kind) || count > MAX_OWN_KINDS {
+                return Err(Mistake::at(&settings.question, format!("there may be {MAX_OWN_KINDS} kinds of your own, each with a name that is not built in")));
+            }
+            known("camera", &settings.cameras, cameras())?;
         }
-        for (name, settings) in self.cameras.iter().filter(|_| sources.is_empty()) {
-            let source = match settings.source.trim() {
-                address if address.contains("://") => Source::parse(address),
-                path => Source::parse(&self.folder.join(path).to_string_lossy()),
-            };
-            let source = source.with_context(|| format!("camera {name:?}"))?;
-            cameras.push(Camera { name: name.clone(), source, motion: self.motion(settings.sensitivity) });
+        known("kind", self.alerts.kinds.iter().flatten().chain(self.alerts.severity.keys()), kinds())?;
+        for rule in self.rules.values() {
+            known("kind", &rule.kinds, kinds()).and(known("camera", &rule.cameras, cameras())).and(known("zone", &rule.zones, zones()))?;
+            if rule.run.get_ref().is_empty() {
+                return Err(Mistake::at(&rule.run, "`run` needs a program, and then any arguments"));
+            }
+            if rule.irreversible && rule.inference.is_none() {
+                return Err(Mistake::at(&rule.run, "an irreversible rule must rest on an inference; add one, such as inference = \"fall\""));
+            }
         }
-        ensure!(
-            !cameras.is_empty(),
-            "there is nothing to watch; name a video file or a camera, or list cameras in --config"
-        );
-        Ok(cameras)
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    const SAMPLE: &str = "data = 'events'\nsensitivity = 0.25\n\n[alerts]\nkinds = ['person']\n\n\
-        [cameras.porch]\nsource = 'rtsp://admin:s3cret@127.0.0.1/main'\nsensitivity = 1\n\n[cameras.yard]\nsource = 'yard.mp4'\n";
-
-    fn summary(text: &str) -> String {
-        let config = Config::parse(text, Path::new("/site")).unwrap();
-        let cameras = config.cameras(&[]).unwrap();
-        let cameras: Vec<_> =
-            cameras.iter().map(|camera| (&camera.name, camera.source.is_live(), camera.motion.sensitivity)).collect();
-        format!("{:?} {:?} {cameras:?}", config.data, config.alerts)
+        self.cameras.values().try_for_each(CameraSettings::check)
     }
 
-    #[test]
-    fn a_file_reads_the_same_however_it_was_saved() {
-        let expected =
-            r#"Some("/site/events") Policy { kinds: [Person] } [("porch", true, 1.0), ("yard", false, 0.25)]"#;
-        assert_eq!(summary(SAMPLE), expected);
-        assert_eq!(summary(&format!("\u{feff}{}", SAMPLE.replace('\n', "\r\n").replace("person", "Person"))), expected);
-    }
-
-    #[test]
-    fn a_mistake_is_named_with_its_line_and_without_a_password() {
-        for (right, wrong, expected) in [
-            ("sensitivity = 1", "sensitivty = 1", "line 9: unknown field `sensitivty`"),
-            ("0.25", "25", "line 2: 25 is not from 0 to 1"),
-            ("'person'", "'people'", "line 5: there is no kind \"people\""),
-            ("/main'", "/main", "line 8: "),
-            ("[cameras.porch]\nsource", "[cameras]\nporch", "line 8: invalid type"),
-        ] {
-            let message = Config::parse(&SAMPLE.replace(right, wrong), Path::new("")).unwrap_err().to_string();
-            assert!(message.starts_with(expected) && !message.contains("s3cret"), "{message}");
+    pub fn policy(&self) -> Policy {
+        let rule = |(name, rule): (&String, &RuleSettings)| Rule {
+            name: name.clone(),
+            kinds: unspanned(&rule.kinds),
+            inference: rule.inference,
+            cameras: unspanned(&rule.cameras),
+            zones: unspanned(&rule.zones),
+            run: rule.run.get_ref().clone(),
+            folder: std::path::absolute(self.folder.join(".")).unwrap_or_else(|_| self.folder.clone()),
+            irreversible: rule.irreversible,
+        };
+        Policy {
+            kinds: self.alerts.kinds.as_deref().map(unspanned),
+            severities: self.alerts.severity.iter().map(|(kind, &severity)| (*kind.get_ref(), severity)).collect(),
+            rules: self.rules.iter().map(rule).collect(),
         }
     }
 
-    #[test]
-    fn sources_with_one_name_are_told_apart() {
-        let cameras = Config::default().cameras(&["a/door.mp4".into(), "b/door.mp4".into()]).unwrap();
-        assert_eq!([&cameras[0].name, &cameras[1].name], ["door", "door-2"]);
+    pub fn questions(&self) -> Questions {
+        Questions::new(self.kinds.iter().map(|(&kind, settings)| (kind, settings.question.get_ref().0.clone())).collect())
+    }
+
+    pub fn titles(&self) -> BTreeMap<Kind, String> {
+        self.kinds.iter().filter_map(|(&kind, settings)| Some((kind, settings.title.clone()?.0))).collect()
+    }
+
+    pub fn calibration(&self) -> Result<Option<CalibrationFile>> {
+        let read = |path: &PathBuf| read_text(path).and_then(|text| parse(&text, |_| Ok(()))).with_context(|| format!("cannot use the calibration {}", path.display()));
+        self.calibration.as_ref().map(read).transpose()
     }
 }

@@ -1,7 +1,7 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use serde::Deserialize;
 
 use crate::kind::Kind;
@@ -17,6 +17,12 @@ pub struct Label {
 }
 
 impl Label {
+    /// What is there. A species stands in for `animal`.
+    pub fn present(&self) -> impl Iterator<Item = Kind> {
+        let named = Kind::SPECIES.iter().any(|&kind| self.truth(kind) == Some(true));
+        self.truth.keys().copied().filter(move |&kind| self.truth(kind) == Some(true) && !(named && kind == Kind::Animal))
+    }
+
     pub fn truth(&self, kind: Kind) -> Option<bool> {
         let stated = |kind| self.truth.get(&kind).copied().flatten();
         let species = Kind::SPECIES.map(stated);
@@ -28,13 +34,18 @@ impl Label {
     }
 }
 
-pub fn read_labels(folder: &Path) -> Result<Vec<Label>> {
+/// `own` are the kinds in the config.
+pub fn read_labels(folder: &Path, own: &[Kind]) -> Result<Vec<Label>> {
     let path = folder.join("labels.jsonl");
     let read = || {
         let text = std::fs::read_to_string(&path)?;
         let lines = serde_json::Deserializer::from_str(text.trim_start_matches('\u{feff}')).into_iter();
         let labels = lines.collect::<Result<Vec<Label>, _>>()?;
         ensure!(!labels.is_empty(), "it has no labels");
+        let is_known = |kind: &&Kind| Kind::BUILT_IN.contains(kind) || own.contains(kind);
+        if let Some(kind) = labels.iter().flat_map(|label| label.truth.keys()).find(|kind| !is_known(kind)) {
+            bail!("there is no kind \"{kind}\"; use a built-in one, or define it in --config");
+        }
         Ok(labels)
     };
     read().with_context(|| format!("cannot use {}", path.display()))

@@ -8,10 +8,10 @@ pub use fit::fit;
 pub use labels::{Label, read_labels};
 pub use score::{Score, cross_validate, score};
 
-use crate::analyzer::Margins;
+use crate::validation::Sighting;
 
 pub struct Sample {
     pub label: Label,
     /// Empty for a picture that could not be read.
-    pub margins: Margins,
+    pub sightings: Vec<Sighting>,
 }

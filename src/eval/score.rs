@@ -1,13 +1,12 @@
 use std::collections::BTreeMap;
 use std::fmt;
+use std::sync::Arc;
 
 use serde::Serialize;
-use watchpost_models::Identity;
 
 use super::{Sample, fit};
 use crate::kind::Kind;
-use crate::motion::Region;
-use crate::validation::{Calibration, Findings, Sighting, Standard};
+use crate::validation::{Calibration, Findings, Standard};
 
 #[derive(Clone, Copy, Debug, Serialize)]
 pub struct Score {
@@ -25,20 +24,18 @@ impl fmt::Display for Score {
     }
 }
 
-fn tally<'a>(samples: &[Sample], calibration_for: impl Fn(&Sample) -> &'a Calibration) -> Score {
+fn tally<'a>(samples: &[Sample], calibration_for: impl Fn(&Sample) -> &'a Arc<Calibration>) -> Score {
     let (mut lies, mut credits) = (0, Vec::new());
     for sample in samples {
-        let mut findings = Findings::new(Standard::InView);
-        let sighting =
-            Sighting { frame: 0, region: Region::WHOLE, margins: sample.margins.clone(), before: Default::default() };
-        findings.add(calibration_for(sample), &sighting);
-        let (said, label) = (findings.kinds(), &sample.label);
+        let mut findings = Findings::new(calibration_for(sample).clone());
+        findings.add(&sample.sightings, &[], Standard::InView);
+        let (said, label) = (findings.ledger().kinds(), &sample.label);
         let credit = |kind: Kind| match said.contains(&kind) {
             true => 1.0,
             false if Kind::SPECIES.contains(&kind) && said.contains(&Kind::Animal) => 0.5,
             false => 0.0,
         };
-        let present = Kind::ALL.into_iter().filter(|&kind| kind != Kind::Animal && label.truth(kind) == Some(true));
+        let present = label.present();
         let earned: Vec<f64> = present.map(credit).collect();
         if said.iter().any(|&kind| label.truth(kind) == Some(false)) {
             lies += 1;
@@ -51,16 +48,17 @@ fn tally<'a>(samples: &[Sample], calibration_for: impl Fn(&Sample) -> &'a Calibr
     Score { trust, complete, score: trust.powi(3) * complete }
 }
 
-pub fn score(calibration: &Calibration, samples: &[Sample]) -> Score {
-    tally(samples, |_| calibration)
+pub fn score(samples: &[Sample], fused: bool) -> Score {
+    let calibration = Arc::new(Calibration::new(fit(&samples.iter().collect::<Vec<_>>(), fused)));
+    tally(samples, |_| &calibration)
 }
 
 /// Scores each group with a calibration fitted to all the others.
-pub fn cross_validate(model: &Identity, samples: &[Sample]) -> Score {
+pub fn cross_validate(samples: &[Sample], fused: bool) -> Score {
     let mut without = BTreeMap::new();
     for Sample { label, .. } in samples {
         let others = || samples.iter().filter(|other| other.label.group != label.group).collect::<Vec<_>>();
-        without.entry(&label.group).or_insert_with(|| Calibration::new(model, fit(&others())));
+        without.entry(&label.group).or_insert_with(|| Arc::new(Calibration::new(fit(&others(), fused))));
     }
     tally(samples, |sample| &without[&sample.label.group])
 }

@@ -1,17 +1,25 @@
 use watchpost_kernels::pixels::{Rect, Size};
 
-use crate::motion::Region;
+use crate::geometry::Region;
 
 /// A subject is shown with this much of its surroundings, as a multiple of its own size.
 const CONTEXT: f32 = 1.6;
 /// A tighter crop than this share of the frame's shorter side, or this many pixels, leaves the model guessing.
-const MIN_SHARE: f32 = 0.4;
-const MIN_PIXELS: f32 = 224.0;
+const MIN_SHARE: f32 = 0.25;
+const MIN_PIXELS: f32 = 160.0;
+
+/// They overlap, so that a small subject is whole in at least one.
+pub const QUARTERS: [Region; 4] = [
+    Region::new([0.0, 0.0, 0.6, 0.6]),
+    Region::new([0.4, 0.0, 1.0, 0.6]),
+    Region::new([0.0, 0.4, 0.6, 1.0]),
+    Region::new([0.4, 0.4, 1.0, 1.0]),
+];
 
 /// A square around `region`, or as much of one as the frame holds, so that a small subject fills more of the tile.
 pub fn crop_around(region: Region, frame: Size) -> Rect {
     let (width, height) = (frame.width as f32, frame.height as f32);
-    let subject = ((region.right - region.left) * width).max((region.bottom - region.top) * height);
+    let subject = (region.width() * width).max(region.height() * height);
     let side = (subject * CONTEXT).max(MIN_SHARE * width.min(height)).max(MIN_PIXELS) as usize;
     let span = |from: f32, to: f32, whole: usize| {
         let length = side.min(whole);
@@ -21,16 +29,6 @@ pub fn crop_around(region: Region, frame: Size) -> Rect {
     let ((x, width), (y, height)) =
         (span(region.left, region.right, frame.width), span(region.top, region.bottom, frame.height));
     Rect { x, y, width, height }
-}
-
-pub fn region_of(crop: Rect, frame: Size) -> Region {
-    let (across, down) = (|x: usize| x as f32 / frame.width as f32, |y: usize| y as f32 / frame.height as f32);
-    Region {
-        left: across(crop.x),
-        top: down(crop.y),
-        right: across(crop.x + crop.width),
-        bottom: down(crop.y + crop.height),
-    }
 }
 
 #[cfg(test)]
@@ -49,7 +47,7 @@ mod tests {
             let region = Region { left: a.min(b), right: a.max(b), top: c.min(d), bottom: c.max(d) };
             let crop = crop_around(region, frame);
             prop_assert!(crop.lies_in(frame));
-            prop_assert_eq!(region_of(crop, frame).union(region), region_of(crop, frame));
+            prop_assert_eq!(Region::of(crop, frame).union(region), Region::of(crop, frame));
             prop_assert_eq!(crop_around(Region::WHOLE, frame), frame.into());
         }
     }

@@ -1,7 +1,11 @@
-//! What the model is shown: which part of a frame, and whether the frame is fit to be read at all.
+//! What the models are shown: which frame, which part of it, and whether it is fit to be read at all.
 
+mod colour;
 mod crop;
 mod readability;
+mod shot;
 
-pub use crop::{crop_around, region_of};
-pub use readability::{Unreadable, readability};
+pub use colour::{has_colour, share_of_colour};
+pub use crop::{QUARTERS, crop_around};
+pub use readability::{Unreadable, is_corrupt, readability, readability_of_cells, sharpness};
+pub use shot::Shot;

@@ -90,6 +90,14 @@ impl Background {
         background
     }
 
+    pub fn latest(&self) -> &[f32] {
+        &self.previous
+    }
+
+    pub fn take_noise(&mut self, other: &Self) {
+        self.noise.copy_from_slice(&other.noise);
+    }
+
     /// Starts again from this picture. The noise is kept, as a tree sways in any light.
     pub fn relearn(&mut self, levels: &[f32]) {
         self.levels.copy_from_slice(levels);
@@ -132,8 +140,8 @@ impl Background {
         self.lighting.change()
     }
 
-    /// Keeps the cells of a blob out of the background for as long as it has earned.
-    pub fn hold(&mut self, blob: &[usize], levels: &[f32], strength: &[f32], elapsed_s: f32) {
+    /// Keeps the cells of a blob out of the background for as long as it has earned. Says whether it moves.
+    pub fn hold(&mut self, blob: &[usize], levels: &[f32], strength: &[f32], elapsed_s: f32) -> bool {
         let before =
             |cell: usize| if self.cover[cell].covered { self.cover[cell].resting_level } else { self.previous[cell] };
         let has_moved = |cell: usize| (levels[cell] - before(cell)).abs() > self.thresholds[cell];
@@ -173,6 +181,7 @@ impl Background {
                     .for_each(|near| (self.levels[near], self.relit[near]) = (levels[near], levels[near]));
             }
         }
+        is_moving
     }
 
     /// Learns from the cells that no blob was held over.

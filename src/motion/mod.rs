@@ -1,7 +1,7 @@
 //! The motion gate: finds where a picture differs from the camera's usual view.
 //!
 //! The luma plane is shrunk to a `grid` of cells. `lighting` brings the `background` to the present light, the cells
-//! that still differ are grouped into `blobs`, and each blob that is strong enough becomes a `region`. A blob
+//! that still differ are grouped into `blobs`, and each blob that is strong enough is reported. A blob
 //! that keeps still joins the background in time, and soon if it is a `phantom`. In doubt the gate passes: a model
 //! looks afterwards, but nothing can recover a subject that was missed here.
 
@@ -10,19 +10,20 @@ mod blobs;
 mod grid;
 mod lighting;
 mod phantom;
-mod region;
 #[cfg(test)]
 mod tests;
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use background::Background;
 use blobs::BlobFinder;
 use grid::Grid;
-pub use region::Region;
 use watchpost_kernels::pixels::{Format, Picture, Range, Rect, Shrinker, Shrunk, Size};
 
-pub const MAX_REGIONS: usize = 16;
+use crate::geometry::{Polygon, Region};
+
+pub const MAX_BLOBS: usize = 16;
 
 /// Cells along the picture's longer side.
 const GRID_SIDE: usize = 160;
@@ -37,30 +38,41 @@ const SCENE_CHANGE_GAIN: f32 = 1.4;
 /// A gap in the video teaches no more than this, so that one picture never wipes out the background.
 const MAX_STEP: Duration = Duration::from_secs(2);
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct MotionSettings {
     /// From 0 to 1. Thresholds are doubled at 0 and halved at 1.
     pub sensitivity: f32,
+    /// Nothing inside these counts.
+    pub masks: Arc<[Polygon]>,
 }
 
 impl Default for MotionSettings {
     fn default() -> Self {
-        Self { sensitivity: 0.5 }
+        Self { sensitivity: 0.5, masks: Arc::default() }
     }
+}
+
+/// Something that differs from the background.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Blob {
+    pub region: Region,
+    /// A chair that was moved differs, but does not move.
+    pub moving: bool,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Motion {
     /// Largest first. Beyond the limit, the smallest are left out.
-    pub regions: heapless::Vec<Region, MAX_REGIONS>,
+    pub blobs: heapless::Vec<Blob, MAX_BLOBS>,
     /// A light switch, an exposure jump, a camera move or a new resolution: the background was learned afresh, with
-    /// any subject that is in view, and `regions` is empty.
+    /// any subject that is in view, and `blobs` is empty.
     pub scene_changed: bool,
 }
 
 /// Allocates only when the resolution changes.
 pub struct MotionGate {
     threshold_scale: f32,
+    masks: Arc<[Polygon]>,
     shrinker: Shrinker,
     view: Option<View>,
 }
@@ -68,23 +80,44 @@ pub struct MotionGate {
 impl MotionGate {
     pub fn new(settings: MotionSettings) -> Self {
         let sensitivity = if settings.sensitivity.is_nan() { 0.5 } else { settings.sensitivity.clamp(0.0, 1.0) };
-        Self { threshold_scale: (1.0 - 2.0 * sensitivity).exp2(), shrinker: Shrinker::new(GRID_SIDE), view: None }
+        Self { threshold_scale: (1.0 - 2.0 * sensitivity).exp2(), masks: settings.masks, shrinker: Shrinker::new(GRID_SIDE), view: None }
     }
 
     /// The first picture only becomes the background: a subject in it is found once it moves.
     pub fn observe(&mut self, picture: &Picture, time: Duration) -> Motion {
-        let shrunk = self.shrinker.shrink(&picture.luma());
-        if picture.format() != Format::Rgb && picture.colour().range == Range::Limited {
-            shrunk.means.iter_mut().for_each(|level| *level = ((*level - 16.0) * (255.0 / 219.0)).clamp(0.0, 255.0));
-        }
+        let shrunk = shrink(&mut self.shrinker, picture);
         match &mut self.view {
             Some(view) if view.pixels == picture.size() => view.observe(shrunk.means, time, self.threshold_scale),
             view => {
-                let scene_changed = view.replace(View::new(picture.size(), &shrunk, time)).is_some();
+                let scene_changed = view.replace(View::new(picture.size(), &shrunk, time, &self.masks)).is_some();
                 Motion { scene_changed, ..Motion::default() }
             }
         }
     }
+
+    /// The latest picture, as the levels of its cells.
+    pub fn cells(&self) -> Option<(&[f32], Size)> {
+        self.view.as_ref().map(|view| (view.background.latest(), view.strength.size))
+    }
+
+    /// How the latest picture differs from an earlier one, however slowly that came about. It allocates.
+    pub fn changes_since(&mut self, earlier: &Picture) -> Motion {
+        let Some(view) = self.view.as_ref().filter(|view| view.pixels == earlier.size()) else {
+            return Motion { scene_changed: true, ..Motion::default() };
+        };
+        let mut then = View::new(view.pixels, &shrink(&mut self.shrinker, earlier), view.time, &self.masks);
+        then.background.take_noise(&view.background);
+        then.observe(view.background.latest(), view.time, self.threshold_scale)
+    }
+}
+
+/// Levels run from 0 to 255, whatever the picture's range.
+fn shrink<'a>(shrinker: &'a mut Shrinker, picture: &Picture) -> Shrunk<'a> {
+    let shrunk = shrinker.shrink(&picture.luma());
+    if picture.format() != Format::Rgb && picture.colour().range == Range::Limited {
+        shrunk.means.iter_mut().for_each(|level| *level = ((*level - 16.0) * (255.0 / 219.0)).clamp(0.0, 255.0));
+    }
+    shrunk
 }
 
 impl Default for MotionGate {
@@ -99,14 +132,20 @@ struct View {
     cell_pixels: usize,
     background: Background,
     strength: Grid<f32>,
+    masked: Vec<usize>,
     blobs: BlobFinder,
     time: Duration,
 }
 
 impl View {
-    fn new(pixels: Size, first: &Shrunk, time: Duration) -> Self {
+    fn new(pixels: Size, first: &Shrunk, time: Duration, masks: &[Polygon]) -> Self {
+        let is_masked = |&cell: &usize| {
+            let cell = Rect { x: cell % first.size.width, y: cell / first.size.width, width: 1, height: 1 };
+            masks.iter().any(|mask| mask.contains(region_of(cell, first.cell, pixels).centre()))
+        };
         Self {
             pixels,
+            masked: (0..first.means.len()).filter(is_masked).collect(),
             cell_pixels: first.cell,
             background: Background::new(first.size, first.means),
             strength: Grid::filled(first.size, 0.0),
@@ -118,6 +157,7 @@ impl View {
     fn observe(&mut self, levels: &[f32], time: Duration, threshold_scale: f32) -> Motion {
         let elapsed_s = time.saturating_sub(std::mem::replace(&mut self.time, time)).min(MAX_STEP).as_secs_f32();
         let gain = self.background.compare(levels, threshold_scale, &mut self.strength);
+        self.masked.iter().for_each(|&cell| self.strength[cell] = 0.0);
         let changed_share =
             self.strength.iter().filter(|&&strength| strength > 1.0).count() as f32 / levels.len() as f32;
         if gain > SCENE_CHANGE_GAIN || changed_share > SCENE_CHANGE_SHARE {
@@ -130,9 +170,9 @@ impl View {
         self.blobs.for_each(&self.strength, |blob| {
             let total: f32 = blob.iter().map(|&cell| self.strength[cell].min(MAX_CELL_STRENGTH)).sum();
             if total >= MIN_BLOB_STRENGTH * threshold_scale {
-                self.background.hold(blob, levels, &self.strength, elapsed_s);
+                let moving = self.background.hold(blob, levels, &self.strength, elapsed_s);
                 let cells = blobs::bounds(blob, self.strength.size.width);
-                insert_by_area(&mut motion.regions, region_of(cells, self.cell_pixels, self.pixels));
+                insert_by_area(&mut motion.blobs, Blob { region: region_of(cells, self.cell_pixels, self.pixels), moving });
             }
         });
         self.background.learn(levels, elapsed_s);
@@ -150,10 +190,10 @@ fn region_of(cells: Rect, cell_pixels: usize, pixels: Size) -> Region {
     }
 }
 
-fn insert_by_area(regions: &mut heapless::Vec<Region, MAX_REGIONS>, region: Region) {
-    let place = regions.partition_point(|larger| larger.area() >= region.area());
-    if place < MAX_REGIONS {
-        regions.truncate(MAX_REGIONS - 1);
-        regions.insert(place, region).ok();
+fn insert_by_area(blobs: &mut heapless::Vec<Blob, MAX_BLOBS>, blob: Blob) {
+    let place = blobs.partition_point(|larger| larger.region.area() >= blob.region.area());
+    if place < MAX_BLOBS {
+        blobs.truncate(MAX_BLOBS - 1);
+        blobs.insert(place, blob).ok();
     }
 }

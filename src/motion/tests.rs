@@ -42,7 +42,7 @@ fn observe(gate: &mut MotionGate, size: Size, bytes: &[u8], time_s: f32) -> Moti
 
 /// Films a scene with sensor noise, and gives the time and the result of each frame.
 fn film_with(sensitivity: f32, rate_hz: u32, seconds: u32, scene: impl Fn(f32) -> Scene) -> Vec<(f32, Motion)> {
-    let mut gate = MotionGate::new(MotionSettings { sensitivity });
+    let mut gate = MotionGate::new(MotionSettings { sensitivity, ..Default::default() });
     let mut state = 1_u32;
     let mut noisy = |level: f32| {
         state = state.wrapping_mul(1_664_525).wrapping_add(1_013_904_223);
@@ -62,7 +62,7 @@ fn film(seconds: u32, scene: impl Fn(f32) -> Scene) -> Vec<(f32, Motion)> {
 #[track_caller]
 fn assert_regions(film: &[(f32, Motion)], during_s: Range<f32>, count: usize) {
     for (time_s, motion) in film.iter().filter(|(time_s, _)| during_s.contains(time_s)) {
-        assert_eq!(motion.regions.len(), count, "at {time_s} s: {motion:?}");
+        assert_eq!(motion.blobs.len(), count, "at {time_s} s: {motion:?}");
     }
 }
 
@@ -77,7 +77,7 @@ fn a_walker_is_boxed_the_same_every_time() {
     assert_regions(&frames, 0.0..1.0, 0);
     assert_regions(&frames, 1.0..6.0, 1);
     let person = Region { left: 0.5, top: 100.0 / 240.0, right: 180.0 / 320.0, bottom: 160.0 / 240.0 };
-    assert_eq!(frames[20].1.regions, [person]);
+    assert_eq!(frames[20].1.blobs, [Blob { region: person, moving: true }]);
     assert_eq!(frames, film(6, scene));
 }
 
@@ -155,7 +155,7 @@ fn only_the_largest_regions_are_kept() {
         scene.paint(left..left + 8, top..top + 6 + 2 * index, |_| 220.0)
     });
     let frames = film(1, |t| if t == 0.0 { Scene::yard() } else { Scene(crowd.0.clone()) });
-    let heights: Vec<_> = frames[1].1.regions.iter().map(|r| ((r.bottom - r.top) * 240.0).round() as usize).collect();
+    let heights: Vec<_> = frames[1].1.blobs.iter().map(|blob| blob.region).map(|r| ((r.bottom - r.top) * 240.0).round() as usize).collect();
     assert_eq!(heights, (8..24).rev().map(|index| 6 + 2 * index).collect::<Vec<_>>());
 }
 
@@ -170,6 +170,22 @@ fn any_size_and_any_order_of_times_is_survived() {
         }
         let mut spotted = flat;
         spotted[width * height * 3 / 4..].fill(255);
-        assert!(observe(&mut gate, size, &spotted, 1e6).regions.iter().all(|r| r.right <= 1.0 && r.bottom <= 1.0));
+        assert!(observe(&mut gate, size, &spotted, 1e6).blobs.iter().map(|blob| blob.region).all(|r| r.right <= 1.0 && r.bottom <= 1.0));
     }
+}
+
+#[test]
+fn a_mask_hides_motion_and_a_slow_change_shows_against_an_earlier_picture() {
+    let left_half = Polygon::try_from(vec![[0.0, 0.0], [0.5, 0.0], [0.5, 1.0], [0.0, 1.0]]).unwrap();
+    let mut gate = MotionGate::new(MotionSettings { masks: [left_half].into(), ..Default::default() });
+    let bytes = |scene: Scene| scene.0.into_iter().map(|level| level as u8).collect::<Vec<_>>();
+    for step in 0..300 {
+        let haze = Scene::yard().paint(200..230, 60..100, |level| level + step as f32 / 8.0);
+        let motion = observe(&mut gate, SIZE, &bytes(haze.with_person((step % 100) as f32)), step as f32 / 5.0);
+        assert_eq!(motion, Motion::default());
+    }
+    let earlier = bytes(Scene::yard());
+    let earlier = Picture::new(Format::Grey, Colour::JPEG, SIZE, &[Plane { bytes: &earlier, stride: SIZE.width }]);
+    let changes = gate.changes_since(&earlier.unwrap()).blobs;
+    assert!(matches!(changes[..], [haze] if haze.region.left == 0.625), "{changes:?}");
 }

@@ -1,18 +1,20 @@
 //! An open event: it takes in looks, and gives out the revisions of its record.
 
-use std::time::{Duration, Instant};
+use std::collections::BTreeMap;
+use std::time::Duration;
 
 use jiff::Timestamp;
 use uuid::Uuid;
 
-use super::Pipeline;
-use super::look::{Look, Seen};
+use super::{CameraView, Pipeline, Report};
+use crate::detector::Detector;
+use crate::evidence::Shot;
 use crate::kind::Kind;
-use crate::motion::Region;
+use crate::looks::Seen;
 use crate::policy::Severity;
-use crate::record::{Action, Record, SCHEMA, Trail, seconds};
-use crate::tracker::Outcome;
-use crate::validation::{Answer, Findings, Standard, Words};
+use crate::record::{Action, Record, RuleState, SCHEMA, Trail, Work, seconds};
+use crate::validation::{Answer, Findings, Inference, Ledger};
+use crate::wording::{Setting, Words};
 
 /// A time in the source, and on the wall.
 #[derive(Clone, Copy, Debug)]
@@ -21,114 +23,179 @@ pub struct Moment {
     pub wall: Timestamp,
 }
 
+/// What a revision is worth publishing for.
+#[derive(Clone, Debug, Default, PartialEq)]
+struct Gist {
+    kinds: Vec<Kind>,
+    title: Option<String>,
+    alerting: Vec<(Kind, Severity)>,
+    inferences: Vec<Inference>,
+    zones: usize,
+}
+
 pub struct Event<'a> {
     pipeline: &'a Pipeline,
-    camera: String,
-    standard: Standard,
+    view: &'a CameraView,
+    still: bool,
     id: Uuid,
     revision: u32,
-    findings: Findings,
-    /// The kinds and the start in the last revision.
-    told: Vec<Kind>,
+    pub findings: Findings,
+    pub trail: Trail,
+    /// The kinds that have had more than one track.
+    pub many: Vec<Kind>,
+    /// Set for an event that is about the camera itself.
+    pub notice: Option<(Words, Severity)>,
+    told: Gist,
+    /// The loudest that it has sounded, since it was last withdrawn.
+    sounded: Severity,
     start: Option<Moment>,
     actions: Vec<Action>,
-    trail: Trail,
-    frames_taken: usize,
 }
 
 impl<'a> Event<'a> {
-    pub fn new(pipeline: &'a Pipeline, camera: &str, standard: Standard) -> Self {
+    pub fn new(pipeline: &'a Pipeline, view: &'a CameraView, still: bool) -> Self {
         Self {
             pipeline,
-            camera: camera.into(),
-            standard,
+            view,
+            still,
             id: Uuid::now_v7(),
             revision: 0,
-            findings: Findings::new(standard),
-            told: Vec::new(),
+            findings: Findings::new(pipeline.tools.calibration.clone()),
+            trail: Trail::new(pipeline.worker.model(), pipeline.tools.detector.as_ref().map(Detector::identity)),
+            many: Vec::new(),
+            notice: None,
+            told: Gist::default(),
+            sounded: Severity::None,
             start: None,
             actions: Vec::new(),
-            trail: Trail::new(pipeline.worker.model()),
-            frames_taken: 0,
         }
     }
 
-    pub fn next_look(&self, region: Region) -> Look {
-        let to_compare = Kind::ALL.into_iter().filter(|&kind| kind.parks() && !self.findings.asserts(kind)).collect();
-        Look { order: self.frames_taken, region, to_compare, asked: Instant::now() }
+    pub fn ledger(&self) -> &Ledger {
+        self.findings.ledger()
     }
 
-    pub fn add(&mut self, seen: Seen) -> Outcome {
-        match &seen.sighting {
-            Ok(sighting) => self.findings.add(&self.pipeline.calibration, sighting),
-            Err(why) => self.findings.add_unreadable(*why),
+    /// Gives back what was seen, with the answer for each kind that was judged.
+    pub fn add(&mut self, Report { seen, work, queue, total }: Report) -> (Seen, BTreeMap<Kind, Answer>) {
+        if !self.still {
+            self.trail.trim(&self.cited(), true);
         }
-        self.trail.count(&seen.passes, seen.queue, seen.total);
-        // A video's event can last for days, so its trail keeps only the frames that are cited, and the latest.
-        if self.standard == Standard::TookPart {
-            let cited = |order| self.findings.claims().any(|claim| claim.frame == order);
-            self.trail.frames.retain(|frame| cited(frame.baseline_for.unwrap_or(frame.order)));
-        }
-        self.frames_taken += seen.frames.len();
-        self.trail.frames.extend(seen.frames);
+        self.trail.add(work, queue, total);
+        let answers = match seen.unreadable {
+            Some(why) => {
+                self.findings.hinder(why);
+                BTreeMap::new()
+            }
+            None => self.findings.add(&seen.sightings, &seen.details, seen.standard),
+        };
+        (seen, answers)
+    }
 
-        let (present, new): (Vec<_>, Vec<_>) =
-            self.findings.in_view().partition(|&(kind, _)| self.findings.asserts(kind));
-        // Doubt about the species is not worth a look of its own.
-        let unconfirmed = new
-            .iter()
-            .any(|&(kind, answer)| !Kind::SPECIES.contains(&kind) && (answer == Answer::Yes || present.is_empty()));
-        match present[..] {
-            [] if unconfirmed => Outcome::Unsure,
-            [] => Outcome::Empty,
-            _ if present.iter().all(|(kind, _)| kind.parks()) => Outcome::Parked,
-            _ if unconfirmed => Outcome::Growing,
-            _ => Outcome::Present,
+    /// Enters a frame that no model was shown.
+    pub fn exhibit(&mut self, shot: &Shot) {
+        let mut work = Work::default();
+        work.frame(shot, &[]);
+        self.trail.frames = work.frames;
+    }
+
+    /// Puts what stands still in the zones that its claim's region is in. No dwell time applies.
+    pub fn place_without_track(&mut self, kind: Kind) {
+        let Some(region) = self.ledger().resting_place(kind) else { return };
+        for zone in self.view.zones.iter().filter(|zone| zone.shape.contains(region.foot())) {
+            self.findings.place_in_zone(kind, &zone.name, [false; 2]);
         }
     }
 
-    /// Whether the kinds differ from those in the last revision.
+    fn cited(&self) -> Vec<usize> {
+        self.ledger().records().iter().map(|claim| claim.place.frame).collect()
+    }
+
+    fn words(&self, withdrawn: &[Kind]) -> Option<Words> {
+        let (place, zones, titles) = (self.view.place.as_deref(), &self.view.zones[..], &self.pipeline.titles);
+        let words = Words::of(self.ledger(), Setting { still: self.still, place, zones, titles, many: &self.many, withdrawn });
+        words.or_else(|| self.notice.clone().map(|(words, _)| words))
+    }
+
+    fn gist(&self) -> Gist {
+        let (ledger, kinds) = (self.ledger(), self.ledger().kinds());
+        Gist {
+            title: self.words(&[]).map(|words| words.title),
+            alerting: self.pipeline.policy.alerting(ledger, &self.view.alert_zones),
+            inferences: ledger.inferences().filter(|each| !matches!(each, Inference::Moved(..))).collect(),
+            zones: kinds.iter().flat_map(|&kind| ledger.zones(kind)).count(),
+            kinds,
+        }
+    }
+
     pub fn has_news(&self) -> bool {
-        self.findings.kinds() != self.told
+        self.gist() != self.told
     }
 
     pub fn was_raised(&self) -> bool {
         self.revision > 0
     }
 
+    /// Takes the policy's actions for this revision. Gives its severity, and whether it sounds.
+    fn act(&mut self, gist: &Gist, withdrawn: &[Kind]) -> (Severity, bool) {
+        let (revision, ledger) = (self.revision, self.findings.ledger());
+        let severities = gist.alerting.iter().map(|&(_, severity)| severity).chain(self.notice.as_ref().map(|notice| notice.1));
+        let severity = severities.max().unwrap_or(Severity::None);
+        if !withdrawn.is_empty() {
+            self.actions.push(Action::Withdraw { revision, kinds: withdrawn.into() });
+            self.sounded = self.sounded.min(severity);
+        }
+        let sounds = severity > self.sounded;
+        if sounds {
+            self.actions.push(Action::Alert { revision, severity, kinds: gist.alerting.iter().map(|&(kind, _)| kind).collect() });
+            self.sounded = severity;
+        }
+        for rule in &self.pipeline.policy.rules {
+            let done = self.actions.iter().any(|action| matches!(action, Action::Rule { rule: name, .. } if *name == rule.name));
+            if let Some(rests_on) = rule.grounds(&self.view.name, ledger).filter(|_| !done) {
+                let state = if rule.irreversible { RuleState::Held } else { RuleState::Started };
+                self.actions.push(Action::Rule { revision, rule: rule.name.clone(), state, rests_on });
+            }
+        }
+        (severity, sounds)
+    }
+
     /// The next revision. Only the first one's `start` counts.
     pub fn revise(&mut self, start: Moment, at: Duration, end: Option<Moment>) -> Record {
-        let (kinds, (verdict, reason)) = (self.findings.kinds(), self.findings.verdict());
-        let (start, severity) = (*self.start.get_or_insert(start), self.pipeline.policy.severity(&kinds));
-        let new: Vec<Kind> = kinds.iter().copied().filter(|kind| !self.told.contains(kind)).collect();
         self.revision += 1;
-        if self.pipeline.policy.severity(&new) > Severity::None {
-            self.actions.push(Action::Alert { revision: self.revision, severity, kinds: new });
+        let (gist, start) = (self.gist(), *self.start.get_or_insert(start));
+        let withdrawn: Vec<Kind> = self.told.kinds.iter().copied().filter(|&kind| !self.ledger().asserts(kind)).collect();
+        let ((severity, notify), (verdict, reason)) = (self.act(&gist, &withdrawn), self.findings.verdict());
+        let (title, description) = self.words(&withdrawn).map(|words| (words.title, words.description)).unzip();
+        let (mut trail, calibration) = (self.trail.clone(), &self.pipeline.tools.calibration);
+        if !self.still {
+            trail.trim(&self.cited(), false);
         }
-        self.told.clone_from(&kinds);
-        let (title, description) =
-            Words::of(&kinds, self.standard).map(|words| (words.title, words.description)).unzip();
+        let kinds = gist.kinds.clone();
+        self.told = gist;
         Record {
             schema: SCHEMA,
             id: self.id,
             revision: self.revision,
-            camera: self.camera.clone(),
+            camera: self.view.name.clone(),
             start_s: seconds(start.source),
-            end_s: end.map(|end| seconds(end.source)),
+            end_s: end.map(|end| seconds(end.source.max(start.source))),
             at_s: seconds(at),
             start_time: start.wall,
-            end_time: end.map(|end| end.wall),
+            end_time: end.map(|end| end.wall.max(start.wall)),
             at_time: Timestamp::now(),
             kinds,
+            withdrawn,
+            uncalibrated: Kind::BUILT_IN.iter().chain(&self.view.own_kinds).copied().filter(|&kind| !calibration.covers(kind)).collect(),
             alert: severity > Severity::None,
+            notify,
             severity,
             title,
             description,
             verdict,
             reason,
-            claims: self.findings.claims().cloned().collect(),
+            claims: self.ledger().records(),
             actions: self.actions.clone(),
-            trail: self.trail.clone(),
+            trail,
         }
     }
 }

@@ -1,32 +1,104 @@
 //! Joins the stages: from a camera, or from stills, to records.
 
-mod camera;
+mod agenda;
+mod episode;
 mod event;
-mod look;
+mod health;
 mod stills;
+mod watcher;
 
-use anyhow::Result;
-pub use camera::{Camera, Watcher};
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::sync::mpsc::{self, Receiver};
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result};
 pub use stills::StillEvent;
+pub use watcher::Watcher;
+use watchpost_capture::Source;
 use watchpost_models::Model;
 
 use crate::analyzer::Worker;
+use crate::kind::Kind;
+use crate::looks::{Examiner, Look, Seen, Tools};
+use crate::motion::MotionSettings;
 use crate::policy::Policy;
-use crate::validation::Calibration;
+use crate::record::Work;
+use crate::tracker::Zone;
+
+#[derive(Clone, Debug)]
+pub struct Camera {
+    pub source: Source,
+    pub view: Arc<CameraView>,
+}
+
+/// What the config says of one view.
+#[derive(Clone, Debug, Default)]
+pub struct CameraView {
+    pub name: String,
+    /// For an alert's words, such as "in the hall".
+    pub place: Option<String>,
+    pub motion: MotionSettings,
+    pub zones: Vec<Zone>,
+    pub alert_zones: Vec<Arc<str>>,
+    pub linger: Duration,
+    /// The user's own kinds that are looked for here.
+    pub own_kinds: Vec<Kind>,
+}
 
 /// What every camera shares.
 pub struct Pipeline {
     worker: Worker,
-    calibration: std::sync::Arc<Calibration>,
+    tools: Arc<Tools>,
     policy: Policy,
+    titles: BTreeMap<Kind, String>,
+}
+
+/// A finished look.
+pub struct Report {
+    pub seen: Seen,
+    work: Work,
+    queue: Duration,
+    total: Duration,
+}
+
+/// A look that is under way.
+struct Pending(Receiver<watchpost_models::Result<Report>>);
+
+impl Pending {
+    /// None if it is not done and `wait` is not set.
+    fn collect(&self, wait: bool) -> Result<Option<Report>> {
+        let received = match self.0.try_recv() {
+            Err(mpsc::TryRecvError::Empty) if !wait => return Ok(None),
+            received => received.or_else(|_| self.0.recv()),
+        };
+        Ok(Some(received.context("the model failed")??))
+    }
 }
 
 impl Pipeline {
-    pub fn new(model: Model, policy: Policy) -> Result<Self> {
-        Ok(Self { calibration: Calibration::of(model.identity())?.into(), worker: Worker::start(model)?, policy })
+    /// `titles` name the user's own kinds.
+    pub fn new(model: Model, tools: Tools, policy: Policy, titles: BTreeMap<Kind, String>) -> Result<Self> {
+        Ok(Self { worker: Worker::start(model)?, tools: tools.into(), policy, titles })
     }
 
     pub fn worker(&self) -> &Worker {
         &self.worker
+    }
+
+    fn begin(&self, look: Look, view: &Arc<CameraView>) -> Result<Pending> {
+        let (tools, view, asked, (reply, report)) = (self.tools.clone(), view.clone(), Instant::now(), mpsc::channel());
+        self.worker.submit(move |model| {
+            let (queue, mut examiner) = (asked.elapsed(), Examiner::new(model, &tools, &view.motion.masks, &view.own_kinds));
+            let seen = look.take(&mut examiner);
+            // The camera may have stopped, and then nobody is left to tell.
+            let _ = reply.send(seen.map(|seen| Report { seen, work: examiner.into_work(), queue, total: asked.elapsed() }));
+        })?;
+        Ok(Pending(report))
+    }
+
+    /// Takes a look, and waits for it.
+    pub fn look(&self, look: Look, view: &Arc<CameraView>) -> Result<Report> {
+        self.begin(look, view)?.collect(true)?.context("the model failed")
     }
 }

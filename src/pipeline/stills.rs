@@ -1,37 +1,41 @@
 //! One event from stills.
 
-use std::sync::mpsc;
+use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use jiff::Timestamp;
 use watchpost_capture::Still;
 
-use super::Pipeline;
 use super::event::{Event, Moment};
-use super::look::Shot;
-use crate::motion::Region;
+use super::{CameraView, Pipeline};
+use crate::evidence::Shot;
+use crate::looks::Look;
 use crate::record::Record;
-use crate::validation::Standard;
 
 pub struct StillEvent<'a> {
     pipeline: &'a Pipeline,
+    view: &'a Arc<CameraView>,
+    quiet: Option<Shot>,
     event: Event<'a>,
+    hashes: Vec<[u8; 32]>,
 }
 
 impl<'a> StillEvent<'a> {
-    pub fn new(pipeline: &'a Pipeline, camera: &str) -> Self {
-        Self { pipeline, event: Event::new(pipeline, camera, Standard::InView) }
+    /// `quiet` must be frame 0.
+    pub fn new(pipeline: &'a Pipeline, view: &'a Arc<CameraView>, quiet: Option<Shot>) -> Self {
+        Self { pipeline, view, quiet, event: Event::new(pipeline, view, true), hashes: Vec::new() }
     }
 
-    /// Each still is read on its own, as in calibration.
-    pub fn add(&mut self, still: Still, source: String) -> Result<()> {
-        let (look, calibration) = (self.event.next_look(Region::WHOLE), self.pipeline.calibration.clone());
-        let (reply, seen) = mpsc::channel();
-        let job =
-            move |model: &_| drop(reply.send(look.take(model, &calibration, &Shot::of_still(&still, &source), None)));
-        self.pipeline.worker.submit(job)?;
-        self.event.add(seen.recv().context("the model failed")??);
+    /// Each still is read on its own, as in calibration. Stills have no times, so they tell no story.
+    pub fn add(&mut self, still: Still, source: &str) -> Result<()> {
+        let shot = Shot::of_still(still, self.hashes.len() + usize::from(self.quiet.is_some()), source);
+        let repeats = self.hashes.contains(&shot.sha256());
+        self.hashes.push(shot.sha256());
+        if !repeats {
+            self.event.add(self.pipeline.look(Look::Still { shot, quiet: self.quiet.clone() }, self.view)?);
+            self.event.ledger().kinds().into_iter().for_each(|kind| self.event.place_without_track(kind.subject()));
+        }
         Ok(())
     }
 

@@ -1,15 +1,17 @@
 //! The record of an event: what is stored and printed each time it is raised, changes or ends.
 
 mod trail;
+mod work;
 
 use jiff::Timestamp;
 use serde::Serialize;
-pub use trail::{FrameTrail, Trail};
+pub use trail::Trail;
 use uuid::Uuid;
+pub use work::Work;
 
 use crate::kind::Kind;
 use crate::policy::Severity;
-use crate::validation::{Claim, Verdict};
+use crate::validation::{ClaimRecord, Verdict};
 
 /// Changes only when a field is removed or changes its meaning.
 pub const SCHEMA: u32 = 1;
@@ -27,14 +29,20 @@ pub struct Record {
     pub end_time: Option<Timestamp>,
     pub at_time: Timestamp,
     pub kinds: Vec<Kind>,
+    /// What the last revision asserted, and this one takes back.
+    pub withdrawn: Vec<Kind>,
+    /// The kinds that had no calibration, and so were held to a wide margin.
+    pub uncalibrated: Vec<Kind>,
     pub alert: bool,
+    /// Whether this revision sounds: the first that alerts, and each that raises the severity.
+    pub notify: bool,
     pub severity: Severity,
     pub title: Option<String>,
     pub description: Option<String>,
     pub verdict: Verdict,
     /// Why it abstained.
     pub reason: Option<String>,
-    pub claims: Vec<Claim>,
+    pub claims: Vec<ClaimRecord>,
     pub actions: Vec<Action>,
     pub trail: Trail,
 }
@@ -44,6 +52,16 @@ pub struct Record {
 #[serde(tag = "action", rename_all = "lowercase")]
 pub enum Action {
     Alert { revision: u32, severity: Severity, kinds: Vec<Kind> },
+    Withdraw { revision: u32, kinds: Vec<Kind> },
+    Rule { revision: u32, rule: String, state: RuleState, rests_on: Vec<String> },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum RuleState {
+    Started,
+    /// It waits for a person's confirmation.
+    Held,
 }
 
 /// Seconds, to the millisecond.

@@ -4,24 +4,26 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use serde::Serialize;
-use sha2::{Digest, Sha256};
-use watchpost_kernels::pixels::{Picture, Rect, Size};
-use watchpost_models::{Cost, Detail, Identity, Model, Rendering};
+use watchpost_models::{DetectorIdentity, Identity, Model};
 
-use super::seconds;
-use crate::analyzer::{PROMPT_REVISION, question};
-use crate::kind::Kind;
+use super::work::{FrameTrail, Work};
+use crate::analyzer::PROMPT_REVISION;
+
+/// Besides those that claims cite, an event remembers this many of its latest frames, which later claims may.
+const RECENT_FRAMES: usize = 48;
 
 #[derive(Clone, Debug, Serialize)]
 pub struct Trail {
     pub analyzer: &'static str,
     pub model: Identity,
+    pub detector: Option<DetectorIdentity>,
     pub context_size: usize,
     pub device: String,
     pub pipeline_version: &'static str,
     pub prompt_revision: u32,
     /// All the text that was sent beside the pixels.
-    pub questions: BTreeMap<Kind, String>,
+    pub questions: BTreeMap<&'static str, String>,
+    /// In time order.
     pub frames: Vec<FrameTrail>,
     /// These and the figures below count every look so far, including those whose frames no claim cites.
     pub looks: usize,
@@ -41,82 +43,27 @@ pub struct Tokens {
 #[derive(Clone, Copy, Debug, Default, Serialize)]
 pub struct Times {
     pub queue: u64,
+    pub detect: u64,
     pub preprocess: u64,
     pub encode: u64,
     pub prefill: u64,
     pub decode: u64,
-    /// From asking for the first look to its answers, which are first tokens.
+    /// From asking for the first look that ran the model to its first answers, which are first tokens.
     pub first_token: Option<u64>,
     pub total: u64,
 }
 
-#[derive(Clone, Debug, Serialize)]
-pub struct FrameTrail {
-    pub order: usize,
-    /// The file or the camera's address, without any password.
-    pub source: String,
-    /// Of the decoded, upright pixels, plane by plane.
-    pub sha256: String,
-    pub pixel_format: String,
-    pub time_s: f64,
-    pub original_size: [usize; 2],
-    /// The EXIF orientation that was applied before any transform; 1 is none.
-    pub orientation: u8,
-    /// For a frame from before the event: the `order` of the frame that it was compared with.
-    pub baseline_for: Option<usize>,
-    /// Empty, with no detail, for a frame that the model was not shown.
-    pub transforms: Vec<Transform>,
-    pub detail: Option<Detail>,
-}
-
-#[derive(Clone, Debug, Serialize)]
-#[serde(tag = "op", rename_all = "lowercase")]
-pub enum Transform {
-    Crop { x: usize, y: usize, width: usize, height: usize },
-    Resize { width: usize, height: usize, filter: &'static str },
-}
-
-impl FrameTrail {
-    pub fn new(order: usize, source: String, picture: &Picture, time: Duration, orientation: u8) -> Self {
-        let (mut hash, Size { width, height }) = (Sha256::new(), picture.size());
-        picture.rows().for_each(|row| hash.update(row));
-        Self {
-            order,
-            source,
-            sha256: hex::encode(hash.finalize()),
-            pixel_format: format!("{:?}", picture.format()).to_lowercase(),
-            time_s: seconds(time),
-            // Orientations from 5 on exchange the sides.
-            original_size: if orientation >= 5 { [height, width] } else { [width, height] },
-            orientation,
-            baseline_for: None,
-            transforms: Vec::new(),
-            detail: None,
-        }
-    }
-
-    /// Notes how the frame was shown, as one tile.
-    pub fn shown(&mut self, rendering: &Rendering) {
-        self.detail = Some(rendering.detail);
-        for view in &rendering.tiles {
-            let Rect { x, y, width, height } = view.crop;
-            self.transforms.push(Transform::Crop { x, y, width, height });
-            let resize = |&Size { width, height }| Transform::Resize { width, height, filter: "lanczos3" };
-            self.transforms.extend(view.sizes.iter().map(resize));
-        }
-    }
-}
-
 impl Trail {
-    pub fn new(model: &Model) -> Self {
+    pub fn new(model: &Model, detector: Option<&DetectorIdentity>) -> Self {
         Self {
             analyzer: "local",
             model: model.identity().clone(),
+            detector: detector.cloned(),
             context_size: model.context(),
             device: format!("cpu {}, {} threads", model.cpu().isa(), model.cpu().threads()),
             pipeline_version: env!("CARGO_PKG_VERSION"),
             prompt_revision: PROMPT_REVISION,
-            questions: Kind::ALL.map(|kind| (kind, question(kind))).into(),
+            questions: BTreeMap::new(),
             frames: Vec::new(),
             looks: 0,
             tokens: Tokens::default(),
@@ -126,10 +73,10 @@ impl Trail {
         }
     }
 
-    /// Counts one look: its passes of the model, its wait for the model, and its time in all.
-    pub fn count(&mut self, passes: &[Cost], queue: Duration, total: Duration) {
+    /// Counts one look: its work, its wait for the worker, and its time in all.
+    pub fn add(&mut self, work: Work, queue: Duration, total: Duration) {
         let (time, milliseconds) = (&mut self.time_ms, |time: Duration| time.as_millis() as u64);
-        for cost in passes {
+        for cost in &work.passes {
             self.tokens.visual += cost.visual_tokens;
             self.tokens.input += cost.input_tokens;
             self.tokens.output += cost.output_tokens;
@@ -137,12 +84,34 @@ impl Trail {
             time.encode += milliseconds(cost.encode);
             time.prefill += milliseconds(cost.prefill);
             time.decode += milliseconds(cost.decode);
-            time.first_token.get_or_insert(milliseconds(queue + cost.preprocess + cost.encode + cost.prefill));
+            time.first_token.get_or_insert(milliseconds(queue + work.detecting + cost.preprocess + cost.encode + cost.prefill));
         }
         time.queue += milliseconds(queue);
+        time.detect += milliseconds(work.detecting);
         time.total += milliseconds(total);
+        self.questions.extend(work.questions);
+        for frame in work.frames {
+            match self.frames.binary_search_by_key(&frame.order, |known| known.order) {
+                Ok(index) => self.frames[index].views.extend(frame.views),
+                Err(index) => self.frames.insert(index, frame),
+            }
+        }
         self.looks += 1;
         self.peak_memory_bytes = peak_memory_bytes();
+    }
+
+    pub fn has_frame(&self, order: usize) -> bool {
+        self.frames.iter().any(|frame| frame.order == order)
+    }
+
+    /// An event can last for days. This keeps the frames that are `cited`, a few `recent` ones, and their quiet views.
+    pub fn trim(&mut self, cited: &[usize], recent: bool) {
+        let latest = self.frames.iter().rev().take(if recent { RECENT_FRAMES } else { usize::from(cited.is_empty()) });
+        let kept: Vec<usize> = latest.map(|frame| frame.order).chain(cited.iter().copied()).collect();
+        self.frames.retain_mut(|frame| {
+            frame.views.retain(|view| kept.contains(&view.baseline_for.unwrap_or(frame.order)));
+            kept.contains(&frame.order) || !frame.views.is_empty()
+        });
     }
 }
 

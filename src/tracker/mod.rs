@@ -1,205 +1,194 @@
-//! Groups motion into episodes, and decides when the model looks and at what.
-//!
-//! A look costs thousands of times more than a frame of motion, so looks start at once and then thin out, and come
-//! sooner again only when something new moves or the last answer was unsure.
+//! Follows blobs from frame to frame, and decides which track gets the next look.
 
+mod attention;
+mod budget;
 #[cfg(test)]
 mod tests;
+mod track;
+mod zones;
 
 use std::time::Duration;
 
-use crate::motion::{Motion, Region};
+pub use attention::{Finding, Plan};
+use budget::{Budget, Dismissals};
+pub use track::{Subject, Track, TrackId};
+pub use zones::{MAX_ZONES, Visit, Zone};
 
-const FIRST_GAP: Duration = Duration::from_secs(1);
-const LONGEST_GAP: Duration = Duration::from_secs(8);
-/// The gap when motion turns up in a new place: before anything has been found, and after.
-const NEW_MOTION_GAP: [Duration; 2] = [Duration::from_secs(2), Duration::from_secs(4)];
-/// An episode ends after this long without motion, unless its subject is still there.
-const QUIET: Duration = Duration::from_secs(2);
-/// A subject that never moves ends its episode after this, so that a statue cannot hide the next visitor.
-const LINGER: Duration = Duration::from_secs(60);
-/// After the view changes, the exposure gets this long to settle, and flashing lights get a look this often.
-const SETTLE: Duration = Duration::from_millis(600);
-const SURVEY_GAP: Duration = Duration::from_secs(8);
-/// Unsure looks in a row that earn a prompt retry.
-const RETRIES: u32 = 2;
+use crate::geometry::Region;
+use crate::kind::Kind;
+use crate::motion::{Blob, Motion};
 
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Step {
-    Look(Region),
-    /// The episode is over, and was last active at this time.
-    End(Duration),
-}
+const MAX_TRACKS: usize = 24;
 
-/// What a look meant for the episode.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Outcome {
-    Empty,
-    /// Something may be there that is not yet asserted.
-    Unsure,
-    /// What the episode asserts is still in view.
-    Present,
-    /// The same, and a further kind awaits confirmation.
-    Growing,
-    /// The same, but it is all of kinds that park.
-    Parked,
-}
-
-#[derive(Clone, Copy)]
-struct Look {
-    time: Duration,
-    region: Region,
-}
-
-#[derive(Default)]
-struct Episode {
-    start: Duration,
-    last_motion: Duration,
-    moving_samples: u32,
-    /// Whether the motion has changed shape since the last look. A chair that was moved differs, but does not stir.
-    stirred: bool,
-    last_look: Option<Look>,
-    gap: Duration,
-    /// The latest look that showed the subject, and whether that subject is one that may be waiting.
-    sighting: Option<(Look, bool)>,
-    misses: u32,
-    doubts: u32,
-}
-
-#[derive(Default)]
 pub struct Tracker {
-    episode: Option<Episode>,
+    tracks: heapless::Vec<Track, MAX_TRACKS>,
+    last_id: u64,
     now: Duration,
-    focus: Option<Region>,
-    /// Motion cannot find a subject who is in view at start-up or when the light comes on, so the whole view gets a look.
-    survey_due: Option<Duration>,
-    last_survey: Option<Duration>,
+    detections: Budget,
+    /// Passes of the model: for what the detector has named, and for what it could not.
+    named: Budget,
+    unnamed: Budget,
+    dismissals: Dismissals,
 }
 
-/// The largest region, joined by those near it: often parts of one subject.
-fn focus_of(regions: &[Region]) -> Option<Region> {
-    let &largest = regions.first()?;
-    let reach = 0.5 * (largest.right - largest.left).max(largest.bottom - largest.top);
-    let Region { left, top, right, bottom } = largest;
-    let around = Region { left: left - reach, top: top - reach, right: right + reach, bottom: bottom + reach };
-    regions.iter().copied().filter(|region| region.overlaps(around)).reduce(Region::union)
+impl Default for Tracker {
+    fn default() -> Self {
+        Self {
+            tracks: heapless::Vec::new(),
+            last_id: 0,
+            now: Duration::ZERO,
+            detections: Budget::new(16.0, 2.0),
+            named: Budget::new(10.0, 0.5),
+            unnamed: Budget::new(8.0, 0.33),
+            dismissals: Dismissals::default(),
+        }
+    }
 }
 
 impl Tracker {
-    /// Takes in every sample, whether or not a look is under way.
-    pub fn note(&mut self, now: Duration, motion: &Motion) {
-        self.now = now;
-        match self.last_survey {
-            None => self.survey_due = Some(now),
-            Some(last) if motion.scene_changed => {
-                _ = self.survey_due.get_or_insert((now + SETTLE).max(last + SURVEY_GAP))
+    /// Takes in every sample, whether or not a look is under way. `frame` is its number.
+    pub fn note(&mut self, now: Duration, frame: usize, motion: &Motion) {
+        let elapsed = now.saturating_sub(std::mem::replace(&mut self.now, now));
+        [&mut self.detections, &mut self.named, &mut self.unnamed].into_iter().for_each(|budget| budget.refill(elapsed));
+        let mut claimed = [false; MAX_TRACKS];
+        // What moves chooses first, so that a track goes on with the person and not with the parcel.
+        let (moving, still) = (motion.blobs.iter().filter(|blob| blob.moving), motion.blobs.iter().filter(|blob| !blob.moving));
+        for blob in moving.clone().chain(still) {
+            if let Some(index) = self.place(blob, frame, &claimed) {
+                claimed[index] = true;
             }
-            Some(_) => {}
         }
-        let previous = std::mem::replace(&mut self.focus, focus_of(&motion.regions));
-        let Some(focus) = self.focus else { return };
-        let stirred =
-            previous.is_none_or(|previous| focus.union(previous).area() > 1.1 * focus.area().min(previous.area()));
-        if stirred {
-            self.begin().stirred = true;
+        // A subject that merged with another, or was lost to a change of light, may have gone since it was last seen.
+        for track in self.tracks.iter_mut().filter(|track| track.subject.is_some()) {
+            if motion.scene_changed || moving.clone().any(|blob| blob.region.overlaps(track.focus())) {
+                track.last_stirred = now;
+            }
         }
-        if let Some(episode) = &mut self.episode {
-            (episode.last_motion, episode.moving_samples) = (now, episode.moving_samples.saturating_add(1));
+        self.note_company();
+    }
+
+    /// Gives a blob to a track, and returns the track's index.
+    fn place(&mut self, blob: &Blob, frame: usize, claimed: &[bool]) -> Option<usize> {
+        let (now, tracks) = (self.now, || self.tracks.iter().enumerate());
+        let free = tracks().filter(|&(index, _)| !claimed[index]).filter_map(|(index, track)| Some((index, track.gap_to(blob)?)));
+        let nearest = free.min_by(|a, b| a.1.total_cmp(&b.1));
+        let whole = tracks().position(|(index, track)| claimed[index] && track.has_part(blob));
+        match (nearest, whole) {
+            (Some((index, gap)), _) if whole.is_none() || gap < 0.5 => {
+                self.tracks[index].extend(blob, frame, now);
+                Some(index)
+            }
+            (_, Some(index)) => {
+                self.tracks[index].absorb(blob);
+                None
+            }
+            _ if blob.moving => self.begin(blob.region, frame).ok(),
+            _ => None,
         }
     }
 
-    fn begin(&mut self) -> &mut Episode {
-        self.episode.get_or_insert_with(|| Episode { start: self.now, last_motion: self.now, ..Episode::default() })
+    /// When full, the track that has waited longest to ripen makes room.
+    fn begin(&mut self, region: Region, frame: usize) -> Result<usize, ()> {
+        self.last_id += 1;
+        let track = Track::new(TrackId(self.last_id), region, frame, self.now);
+        let Err(track) = self.tracks.push(track) else { return Ok(self.tracks.len() - 1) };
+        let index = self.tracks.iter().position(|old| !old.is_ripe() && old.last_moved < self.now).ok_or(())?;
+        self.tracks[index] = track;
+        Ok(index)
     }
 
-    /// When the open episode's subject came: after the last look that found nothing.
-    pub fn start(&self) -> Option<Duration> {
-        self.episode.as_ref().map(|episode| episode.start)
+    fn note_company(&mut self) {
+        for index in 0..self.tracks.len() {
+            let (Some(kind), id, region) = (self.tracks[index].kind(), self.tracks[index].id, self.tracks[index].region) else { continue };
+            let near = |other: &Track| other.id != id && other.kind() == Some(kind) && other.region.widened(0.5).overlaps(region);
+            if let (true, Some(subject)) = (self.tracks.iter().any(near), &mut self.tracks[index].subject) {
+                subject.alone = false;
+            }
+        }
     }
 
-    /// Whether the open episode has had motion, rather than only a look at the whole view.
-    pub fn has_motion(&self) -> bool {
-        self.episode.as_ref().is_some_and(|episode| episode.moving_samples >= 2)
+    /// Gives a track to what a look found without one: a subject already in view, or one that crept in.
+    pub fn adopt(&mut self, region: Region, frame: usize, finding: Finding) {
+        let holder = self.tracks.iter().position(|track| track.is_ripe() && track.region.likeness(region) > 0.2);
+        let Some(index) = holder.or_else(|| self.begin(region, frame).ok()) else { return };
+        let track = &mut self.tracks[index];
+        if holder.is_none() {
+            track.hold_still();
+        }
+        if track.subject.is_none() {
+            track.begin_look(self.now);
+            track.take_in(finding, true, self.now);
+        }
     }
 
-    /// What to do now. A [`Step::Look`] must be answered with [`Tracker::report`] before this is called again.
-    pub fn step(&mut self) -> Option<Step> {
+    /// The most pressing look, if one is due and can be afforded. It must be answered with [`Tracker::report`].
+    pub fn plan(&mut self) -> Option<Plan> {
         let now = self.now;
-        let step = if self.survey_due.take_if(|due| *due <= now).is_some() {
-            self.last_survey = Some(now);
-            Step::Look(Region::WHOLE)
-        } else {
-            self.episode.as_ref()?.step(now, self.focus)?
+        let due = self.tracks.iter_mut().filter_map(|track| Some((track.urgency(now)?, track)));
+        let (urgency, track) = due.max_by(|a, b| a.0.cmp(&b.0).then(a.1.region.area().total_cmp(&b.1.region.area())))?;
+        // Whether a subject has gone or fallen must not wait on a tree that has used up the budget.
+        let vital = urgency == attention::Urgency::Vital;
+        if !self.detections.spend() && !vital {
+            return None;
+        }
+        let mut plan = track.plan(now);
+        plan.curious &= self.named.is_ample();
+        plan.ask_named &= vital || self.named.has_some();
+        plan.ask_unnamed &= match plan.kind {
+            Some(_) => plan.ask_named,
+            None => self.unnamed.has_some() && (track.is_in_doubt() || !self.dismissals.covers(plan.region, now)),
         };
-        match step {
-            Step::Look(region) => {
-                let episode = self.begin();
-                (episode.last_look, episode.stirred) = (Some(Look { time: now, region }), false);
-                // A survey is no reason to keep the first motion waiting.
-                if episode.moving_samples > 0 {
-                    episode.gap = (2 * episode.gap).clamp(FIRST_GAP, LONGEST_GAP);
-                }
-            }
-            Step::End(_) => self.episode = None,
-        }
-        Some(step)
+        plan.over_budget = !self.unnamed.has_some();
+        track.begin_look(now);
+        Some(plan)
     }
 
-    pub fn report(&mut self, outcome: Outcome) {
-        let Some(episode) = &mut self.episode else { return };
-        let Some(look) = episode.last_look else { return };
-        episode.doubts = if matches!(outcome, Outcome::Unsure | Outcome::Growing) { episode.doubts + 1 } else { 0 };
-        match outcome {
-            Outcome::Empty if episode.sighting.is_none() => episode.start = look.time,
-            Outcome::Empty => episode.misses += 1,
-            Outcome::Unsure => {}
-            _ => (episode.sighting, episode.misses) = (Some((look, outcome != Outcome::Parked)), 0),
+    /// `asked` says whether the model ran, and `named` whether the detector had named the track.
+    pub fn report(&mut self, plan: &Plan, finding: Finding, asked: bool, named: bool) {
+        if asked {
+            _ = if named || plan.kind.is_some() { self.named.spend() } else { self.unnamed.spend() };
+        }
+        if asked && finding == Finding::Nothing && plan.kind.is_none() {
+            self.dismissals.add(plan.region, self.now);
+        }
+        if let Some(track) = self.tracks.iter_mut().find(|track| track.id == plan.track) {
+            track.take_in(finding, asked, self.now);
         }
     }
 
-    /// Ends the open episode because the video has, and returns when it was last active.
-    pub fn finish(&mut self) -> Option<Duration> {
-        self.episode.take().map(|episode| episode.last_active())
-    }
-}
-
-impl Episode {
-    fn last_active(&self) -> Duration {
-        let seen = self.sighting.map_or(self.start, |(look, _)| look.time);
-        seen.max(self.last_motion)
+    /// Whether a change at `region` that no track holds may have a look. Says so once, and then backs off.
+    pub fn admits_change(&mut self, region: Region) -> bool {
+        let admitted = !self.dismissals.covers(region, self.now) && !self.is_moving_at(region) && self.unnamed.spend();
+        if admitted {
+            self.dismissals.add(region, self.now);
+        }
+        admitted
     }
 
-    fn step(&self, now: Duration, focus: Option<Region>) -> Option<Step> {
-        let end = Some(Step::End(self.last_active()));
-        let waited = |gap| self.last_look.is_none_or(|look| now >= look.time + gap);
-        let retry = (1..=RETRIES).contains(&self.doubts) || self.misses == 1;
-        let still = now.saturating_sub(self.last_motion);
-        if self.misses > 1 {
-            return end;
-        }
-        if let Some(focus) = focus.filter(|_| self.moving_samples >= 2) {
-            let new = self
-                .last_look
-                .is_some_and(|look| !look.region.overlaps(focus) || focus.area() > 2.0 * look.region.area());
-            let gap = match () {
-                () if retry => FIRST_GAP,
-                () if new => NEW_MOTION_GAP[usize::from(self.sighting.is_some())],
-                () => LONGEST_GAP,
-            };
-            // After a miss the subject may be standing where it was, while something else moves.
-            let region = self.sighting.filter(|_| self.misses > 0).map_or(focus, |(look, _)| look.region.union(focus));
-            let worthwhile = self.stirred || retry || self.sighting.is_some();
-            return (worthwhile && waited(gap.min(self.gap))).then_some(Step::Look(region));
-        }
-        match (self.sighting, self.last_look) {
-            (None, Some(look)) if retry => waited(FIRST_GAP).then_some(Step::Look(look.region)),
-            _ if still < QUIET => None,
-            (Some((sighting, true)), Some(look))
-                if still < LINGER && (self.misses == 0 || look.time < self.last_motion + QUIET) =>
-            {
-                (look.time < self.last_motion + QUIET || waited(LONGEST_GAP)).then_some(Step::Look(sighting.region))
-            }
-            _ => end,
-        }
+    /// Whether the loss of the view may have a look. One that flickers must not have one each time.
+    pub fn admits_loss(&mut self) -> bool {
+        self.named.spend()
+    }
+
+    pub fn is_moving_at(&self, region: Region) -> bool {
+        self.tracks.iter().any(|track| track.is_ripe() && !track.rests(self.now) && track.region.overlaps(region))
+    }
+
+    /// Removes one track that is over, or any at all if `all` is set.
+    pub fn retire(&mut self, all: bool) -> Option<Track> {
+        let index = self.tracks.iter().position(|track| all || track.is_over(self.now))?;
+        Some(self.tracks.remove(index))
+    }
+
+    pub fn tracks(&self) -> impl Iterator<Item = &Track> {
+        self.tracks.iter()
+    }
+
+    pub fn tracks_mut(&mut self) -> impl Iterator<Item = &mut Track> {
+        self.tracks.iter_mut()
+    }
+
+    pub fn count(&self, kind: Kind) -> usize {
+        self.tracks().filter(|track| track.kind() == Some(kind)).count()
     }
 }

@@ -1,68 +1,133 @@
-//! What a margin means, for one model.
+//! What the signals for a kind mean, for one model and one detector.
 
 use std::collections::BTreeMap;
 
-use anyhow::{Context, Result};
+use anyhow::{Result, ensure};
 use serde::{Deserialize, Serialize};
-use watchpost_models::{Identity, catalog};
+use watchpost_models::{DetectorIdentity, Identity, catalog};
 
 use super::Probability;
-use crate::analyzer::{Margins, PROMPT_REVISION};
+use crate::analyzer::{PROMPT_REVISION, Questions};
 use crate::kind::Kind;
 
-/// A logistic curve over a kind's [`signal`].
+/// A subject that enters a view lifts its margin by 2 to 4, and what was always there does not. Yes from 1.4.
+const RISE: Curve = Curve { midpoint: 1.0, slope: 2.0, detector: 0.0 };
+/// For a kind with no calibration. Yes from 2.5.
+const WIDE_RISE: Curve = Curve { midpoint: 2.1, slope: 2.0, detector: 0.0 };
+/// With no quiet view either, it is taken to have had this margin, which is high for an empty one.
+const UNKNOWN_QUIET_MARGIN: f32 = 1.5;
+
+/// All that one claim is judged by.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+pub struct Signal {
+    /// How far the model leans toward it, in log odds.
+    pub margin: f32,
+    /// The detector's score for it. None if no detector ran.
+    pub detector: Option<f32>,
+    /// How far the margin stands above that of the same crop of the camera's quiet view.
+    pub rise: Option<f32>,
+}
+
+/// The log odds are `slope * (margin - midpoint) + detector * score`.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Curve {
     pub midpoint: f64,
     pub slope: f64,
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub detector: f64,
+}
+
+fn is_zero(value: &f64) -> bool {
+    *value == 0.0
 }
 
 impl Curve {
-    pub fn at(self, signal: f32) -> Probability {
-        Probability((1.0 / (1.0 + (self.slope * (self.midpoint - f64::from(signal))).exp())) as f32)
+    pub fn at(self, margin: f32, score: f32) -> Probability {
+        let log_odds = self.slope * (f64::from(margin) - self.midpoint) + self.detector * f64::from(score);
+        Probability((1.0 / (1.0 + (-log_odds).exp())) as f32)
     }
 }
 
-/// The one number that a kind is judged by.
-pub fn signal(kind: Kind, margins: &Margins) -> Option<f32> {
-    let own = *margins.get(&kind)?;
-    if !Kind::SPECIES.contains(&kind) {
-        return Some(own);
-    }
-    // Any animal raises the margins of every species, so a species is judged by its lead over the others.
-    let rivals = Kind::SPECIES.iter().filter(|&&rival| rival != kind).filter_map(|rival| margins.get(rival));
-    Some(own - rivals.copied().reduce(f32::max)?)
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+/// As `eval calibrate` prints it and the catalog keeps it.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
-pub struct Calibration {
+pub struct CalibrationFile {
     pub source_sha256: String,
     pub quantizer_version: u32,
     pub prompt_revision: u32,
-    /// A kind with no curve is never asserted.
-    pub kinds: BTreeMap<Kind, Curve>,
+    pub detector_sha256: Option<String>,
+    /// The questions that the curves of the user's own kinds were fitted to.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub questions: BTreeMap<Kind, String>,
+    /// For the model alone.
+    #[serde(default)]
+    pub alone: BTreeMap<Kind, Curve>,
+    /// For the model with that detector.
+    #[serde(default)]
+    pub fused: BTreeMap<Kind, Curve>,
+}
+
+impl CalibrationFile {
+    /// With no curves yet.
+    pub fn new(model: &Identity, detector: Option<&DetectorIdentity>, questions: &Questions) -> Self {
+        Self {
+            source_sha256: model.source_sha256.clone(),
+            quantizer_version: model.quantizer_version,
+            prompt_revision: PROMPT_REVISION,
+            detector_sha256: detector.map(|detector| detector.source_sha256.clone()),
+            questions: questions.own().clone(),
+            ..Self::default()
+        }
+    }
+
+    fn model(&self) -> (&str, u32, u32) {
+        (&self.source_sha256, self.quantizer_version, self.prompt_revision)
+    }
+}
+
+/// The curves in force.
+#[derive(Clone, Debug, Default)]
+pub struct Calibration {
+    curves: BTreeMap<Kind, Curve>,
 }
 
 impl Calibration {
-    pub fn new(model: &Identity, kinds: BTreeMap<Kind, Curve>) -> Self {
-        let Identity { source_sha256, quantizer_version, .. } = model.clone();
-        Self { source_sha256, quantizer_version, prompt_revision: PROMPT_REVISION, kinds }
+    pub fn new(curves: BTreeMap<Kind, Curve>) -> Self {
+        Self { curves }
     }
 
-    /// The catalog's calibration for exactly these weights, this quantizer and these questions.
-    pub fn of(model: &Identity) -> Result<Self> {
-        let mut known = catalog::CALIBRATIONS.iter().filter_map(|text| toml::from_str::<Self>(text).ok());
-        known.find(|known| *known == Self::new(model, known.kinds.clone())).with_context(|| {
-            format!(
-                "these weights of {} have no calibration, so they cannot raise alerts; use a model from the catalog",
-                model.name
-            )
-        })
+    /// Takes what applies to `setup` from the catalog, and then from the user's `own` file.
+    pub fn of(setup: &CalibrationFile, own: Option<&CalibrationFile>) -> Result<Self> {
+        ensure!(
+            own.is_none_or(|own| own.model() == setup.model()),
+            "the calibration in the config was fitted to another model or version; run `watchpost eval calibrate` again"
+        );
+        let catalog = catalog::CALIBRATIONS.iter().filter_map(|text| toml::from_str::<CalibrationFile>(text).ok());
+        let mut curves = BTreeMap::new();
+        for file in catalog.chain(own.cloned()).filter(|file| file.model() == setup.model()) {
+            let fused = file.fused.iter().filter(|_| file.detector_sha256 == setup.detector_sha256);
+            let same_question = |(kind, _): &(&Kind, &Curve)| file.questions.get(kind) == setup.questions.get(kind);
+            curves.extend(file.alone.iter().chain(fused).filter(same_question));
+        }
+        Ok(Self { curves })
     }
 
-    pub fn probability(&self, kind: Kind, margins: &Margins) -> Option<Probability> {
-        Some(self.kinds.get(&kind)?.at(signal(kind, margins)?))
+    pub fn covers(&self, kind: Kind) -> bool {
+        self.curves.contains_key(&kind)
+    }
+
+    pub fn probability(&self, kind: Kind, signal: Signal) -> Probability {
+        let Signal { margin, detector, rise } = signal;
+        match self.curves.get(&kind) {
+            Some(curve) => curve.at(margin, detector.unwrap_or(0.0)).min(rise.map_or(Probability(1.0), |rise| RISE.at(rise, 0.0))),
+            // A rise that only reaches "probably not" is no evidence.
+            None => WIDE_RISE.at(rise.unwrap_or(margin - UNKNOWN_QUIET_MARGIN).min(margin + 2.0), 0.0),
+        }
+    }
+
+    /// Whether a pass over the quiet view could make this a yes, or at least leave it in doubt.
+    pub fn is_possible(&self, kind: Kind, signal: Signal) -> bool {
+        self.probability(kind, Signal { rise: Some(f32::MAX), ..signal }).0 > 0.5
     }
 }

@@ -1,25 +1,29 @@
-//! What the looks at one event add up to.
+//! What the looks at one event add up to, as observations.
 
 use std::collections::BTreeMap;
+use std::mem::discriminant;
+use std::sync::Arc;
 
 use serde::Serialize;
 
-use super::{Answer, Calibration, Claim, Layer, Probability};
-use crate::analyzer::Margins;
-use crate::evidence::Unreadable;
+use super::{Answer, Association, Calibration, Claim, Inference, Ledger, Observation, Place, Probability, Signal, Standing};
+use crate::detector::NAMED;
 use crate::kind::Kind;
-use crate::motion::Region;
 
 /// A yes this sure needs no second look.
 const SURE: Probability = Probability(0.9);
+/// In video a species waits for this many looks, and is then judged by their mean.
+const SPECIES_LOOKS: u32 = 2;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Verdict {
     Grounded,
+    /// Something holds, and something else was cut or withdrawn.
+    Repaired,
     /// The picture was read, and no kind held up.
     Unsupported,
-    /// The picture could not be read, or left the model unsure.
+    /// The picture could not be read, or left doubt.
     Abstained,
 }
 
@@ -28,177 +32,168 @@ pub enum Verdict {
 pub enum Standard {
     /// Stills are all the evidence there is.
     InView,
-    /// Video gives chance many tries, so a yes must be sure or repeated; and what parks must not have been there before.
-    TookPart,
+    /// Video gives chance many tries, so a yes must be sure, or repeated on another frame.
+    Moving,
+    /// A hose looks the same on every frame, so what keeps still must be new to the view, or sure and named.
+    Still,
 }
 
-/// The answers of one look.
-#[derive(Clone, Debug)]
+/// The signal for one kind in one place.
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Sighting {
-    pub frame: usize,
-    pub region: Region,
-    pub margins: Margins,
-    /// The same region before the event, for the kinds that park.
-    pub before: Margins,
+    pub kind: Kind,
+    pub signal: Signal,
+    pub place: Place,
+}
+
+/// Something further that was offered about a subject.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Detail {
+    pub observation: Observation,
+    /// The model's or the detector's own, uncalibrated.
+    pub share: f32,
+    pub passed_check: bool,
+    pub place: Place,
 }
 
 #[derive(Clone, Debug)]
 pub struct Findings {
-    standard: Standard,
-    /// For each kind, the claim that it is asserted on, or else its likeliest so far.
-    claims: BTreeMap<Kind, Claim>,
-    latest: BTreeMap<Kind, Answer>,
-    unreadable: Option<Unreadable>,
+    pub(super) calibration: Arc<Calibration>,
+    pub(super) ledger: Ledger,
+    /// For each kind, its latest yes that still waits for another.
+    waiting: BTreeMap<Kind, Place>,
+    /// For each species, the number of looks and the sums of their margins and scores.
+    species: BTreeMap<Kind, (u32, f32, f32)>,
+    /// Why a look could not be made, and whether any could.
+    hindrance: Option<String>,
+    looked: bool,
 }
 
 impl Findings {
-    pub fn new(standard: Standard) -> Self {
-        Self { standard, claims: BTreeMap::new(), latest: BTreeMap::new(), unreadable: None }
+    pub fn new(calibration: Arc<Calibration>) -> Self {
+        Self { calibration, ledger: Ledger::default(), waiting: BTreeMap::new(), species: BTreeMap::new(), hindrance: None, looked: false }
     }
 
-    pub fn add_unreadable(&mut self, why: Unreadable) {
-        self.latest.clear();
-        self.unreadable = Some(why);
+    pub fn ledger(&self) -> &Ledger {
+        &self.ledger
     }
 
-    pub fn add(&mut self, calibration: &Calibration, sighting: &Sighting) {
-        let earlier = std::mem::take(&mut self.latest);
-        let (supporting, resting): (Vec<Kind>, Vec<Kind>) =
-            Kind::ALL.iter().partition(|kind| kind.rests_on().is_none());
-        let species_known = Kind::SPECIES.iter().any(|&kind| self.asserts(kind));
-        for kind in supporting.into_iter().chain(resting) {
-            let support = kind.rests_on();
-            let supported = support.is_none_or(|support| self.latest.get(&support) == Some(&Answer::Yes));
-            let Some(probability) = calibration.probability(kind, &sighting.margins).filter(|_| supported) else {
+    pub fn withdraw(&mut self, kind: Kind) {
+        self.waiting.remove(&kind);
+        self.ledger.withdraw(kind);
+    }
+
+    /// Notes why something went unexamined.
+    pub fn hinder(&mut self, why: impl ToString) {
+        self.hindrance = Some(why.to_string());
+    }
+
+    /// Takes in one look. Gives its answer for each kind that was judged.
+    pub fn add(&mut self, sightings: &[Sighting], details: &[Detail], standard: Standard) -> BTreeMap<Kind, Answer> {
+        self.looked |= !sightings.is_empty();
+        let mut answers = BTreeMap::new();
+        let lying = sightings.iter().any(|each| each.kind == Kind::Fall && self.probability(each) >= SURE);
+        let (subjects, resting): (Vec<_>, Vec<_>) = sightings.iter().partition(|each| each.kind.rests_on().is_none());
+        for mut sighting in subjects.into_iter().chain(resting).copied() {
+            let (kind, support) = (sighting.kind, sighting.kind.rests_on());
+            if support.is_some_and(|support| answers.get(&support) != Some(&Answer::Yes)) {
                 continue;
-            };
-            let answer = probability.answer();
-            let stands = self.standard == Standard::InView || {
-                let confirmed = probability >= SURE || earlier.get(&kind) == Some(&Answer::Yes);
-                // One animal, seen badly, must not become a dog and then a cat as well.
-                confirmed && !(species_known && Kind::SPECIES.contains(&kind))
-            };
-            let was_absent =
-                calibration.probability(kind, &sighting.before).is_some_and(|before| before.answer() == Answer::No);
-            let counts = self.standard == Standard::InView || !kind.parks() || was_absent || self.asserts(kind);
-            self.latest.insert(kind, if counts { answer } else { Answer::No });
-            let claim = Claim {
-                kind,
-                layer: if kind == Kind::Fall { Layer::Inference } else { Layer::Observation },
-                probability,
-                answer,
-                asserted: answer == Answer::Yes
-                    && stands
-                    && counts
-                    && support.is_none_or(|support| self.asserts(support)),
-                margin: sighting.margins[&kind],
-                frame: sighting.frame,
-                region: sighting.region,
-                rests_on: support.into_iter().collect(),
-            };
-            if self
-                .claims
-                .get(&kind)
-                .is_none_or(|old| !old.asserted && (claim.asserted || probability > old.probability))
-            {
-                self.claims.insert(kind, claim);
             }
+            let stands = match standard {
+                Standard::InView => true,
+                _ if Kind::SPECIES.contains(&kind) => self.settles_species(&mut sighting),
+                // The detector seldom finds someone who is lying down.
+                _ => self.is_confirmed(&sighting, standard, kind.is_emergency() || (kind == Kind::Person && lying)),
+            };
+            let answer = self.probability(&sighting).answer();
+            let holds = answer == Answer::Yes && stands && support.is_none_or(|support| self.ledger.asserts(support));
+            self.ledger.observe(Observation::Present(kind), self.claim(&sighting, holds));
+            answers.insert(kind, answer);
+        }
+        let observations = [Kind::Person, Kind::Fall].map(Observation::Present);
+        self.ledger.associate(Association::PersonLying, &observations, None);
+        self.ledger.infer(Inference::Fall, &[Association::PersonLying]);
+        for detail in details.iter().filter(|detail| answers.get(&detail.observation.kind().subject()).is_none_or(|&answer| answer == Answer::Yes)) {
+            self.add_detail(detail);
+        }
+        answers
+    }
+
+    pub(super) fn probability(&self, sighting: &Sighting) -> Probability {
+        self.calibration.probability(sighting.kind, sighting.signal)
+    }
+
+    pub(super) fn claim(&self, sighting: &Sighting, holds: bool) -> Claim<Observation> {
+        Claim {
+            standing: if holds { Standing::Asserted } else { Standing::Unproven },
+            probability: self.probability(sighting),
+            calibrated: self.calibration.covers(sighting.kind),
+            place: sighting.place,
+            signal: Some(sighting.signal),
+            rests_on: Vec::new(),
         }
     }
 
-    pub fn asserts(&self, kind: Kind) -> bool {
-        self.claims.get(&kind).is_some_and(|claim| claim.asserted)
+    fn is_confirmed(&mut self, sighting: &Sighting, standard: Standard, needs_no_name: bool) -> bool {
+        let (&Sighting { kind, signal, place }, probability) = (sighting, self.probability(sighting));
+        let near = |earlier: &Place| earlier.region.widened(1.0).overlaps(place.region);
+        let repeated = self.waiting.get(&kind).is_some_and(|earlier| earlier.frame != place.frame && near(earlier));
+        match probability.answer() {
+            Answer::Yes => _ = self.waiting.insert(kind, place),
+            Answer::No if repeated => _ = self.waiting.remove(&kind),
+            _ => {}
+        }
+        match standard == Standard::Moving || signal.rise.is_some() {
+            true => probability >= SURE || repeated,
+            false => probability >= SURE && (needs_no_name || signal.detector.is_some_and(|score| score >= NAMED)),
+        }
     }
 
-    /// What is asserted. A species stands in for `animal`.
-    pub fn kinds(&self) -> Vec<Kind> {
-        let named = Kind::SPECIES.iter().any(|&kind| self.asserts(kind));
-        Kind::ALL.into_iter().filter(|&kind| self.asserts(kind) && !(named && kind == Kind::Animal)).collect()
+    /// Turns the sighting into the mean of all so far: one animal, seen badly, must not be a dog and then a cat too.
+    fn settles_species(&mut self, sighting: &mut Sighting) -> bool {
+        let (looks, margins, scores) = self.species.entry(sighting.kind).or_default();
+        (*looks, *margins, *scores) = (*looks + 1, *margins + sighting.signal.margin, *scores + sighting.signal.detector.unwrap_or(0.0));
+        sighting.signal.margin = *margins / *looks as f32;
+        sighting.signal.detector = sighting.signal.detector.map(|_| *scores / *looks as f32);
+        let (enough, probability) = (*looks >= SPECIES_LOOKS, self.probability(sighting));
+        if probability.answer() == Answer::No {
+            self.ledger.withdraw(sighting.kind);
+        }
+        enough && probability >= SURE
     }
 
-    /// The kinds that the latest look did not rule out.
-    pub fn in_view(&self) -> impl Iterator<Item = (Kind, Answer)> {
-        self.latest.iter().map(|(&kind, &answer)| (kind, answer)).filter(|&(_, answer)| answer != Answer::No)
+    fn add_detail(&mut self, &Detail { observation, share, passed_check, place }: &Detail) {
+        let kind = observation.kind();
+        // The first colour, name or posture stands. Counts add up to a story, so they all do.
+        let rivals = |other: Observation| discriminant(&other) == discriminant(&observation) && other.kind() == kind;
+        if self.ledger.asserts(kind) && (matches!(observation, Observation::Count(..)) || !self.ledger.observations().any(rivals)) {
+            let (standing, probability) = (if passed_check { Standing::Asserted } else { Standing::Cut }, Probability(share));
+            self.ledger.observe(observation, Claim { standing, probability, calibrated: false, place, signal: None, rests_on: Vec::new() });
+        }
     }
 
-    pub fn claims(&self) -> impl Iterator<Item = &Claim> {
-        self.claims.values()
+    fn doubted(&self) -> impl Iterator<Item = &Observation> {
+        let open = |claim: &Claim<_>| claim.standing == Standing::Unproven && claim.probability.answer() != Answer::No;
+        self.ledger.weighed().filter(move |(_, claim)| open(claim)).map(|(statement, _)| statement)
+    }
+
+    pub fn is_in_doubt(&self) -> bool {
+        self.doubted().next().is_some()
     }
 
     /// With the reason, if it abstains.
     pub fn verdict(&self) -> (Verdict, Option<String>) {
-        let doubted: Vec<&str> =
-            self.claims().filter(|claim| claim.answer != Answer::No).map(|claim| claim.kind.name()).collect();
-        match self.unreadable {
-            _ if !self.kinds().is_empty() => (Verdict::Grounded, None),
-            _ if !doubted.is_empty() => {
-                (Verdict::Abstained, Some(format!("not sure enough of: {}", doubted.join(", "))))
+        let standings = || self.ledger.weighed().map(|(_, claim)| claim.standing);
+        let doubted: Vec<String> = self.doubted().map(ToString::to_string).collect();
+        match &self.hindrance {
+            _ if !self.ledger.kinds().is_empty() => {
+                let mended = standings().any(|standing| matches!(standing, Standing::Cut | Standing::Withdrawn));
+                (if mended { Verdict::Repaired } else { Verdict::Grounded }, None)
             }
-            Some(why) if self.claims.is_empty() => (Verdict::Abstained, Some(why.to_string())),
-            _ => (Verdict::Unsupported, None),
+            _ if !doubted.is_empty() => (Verdict::Abstained, Some(format!("not sure enough of: {}", doubted.join(", ")))),
+            Some(why) => (Verdict::Abstained, Some(why.clone())),
+            None if !self.looked => (Verdict::Abstained, Some("the model has found nothing in this place so often that it was not asked again".into())),
+            None => (Verdict::Unsupported, None),
         }
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use Kind::*;
-
-    use super::super::Curve;
-    use super::*;
-
-    type Given<'a> = &'a [(Kind, f32)];
-
-    /// Each look gives some margins now, and some before. The rest are -5. 1 is a yes, and 3 is sure.
-    fn findings(standard: Standard, looks: &[(Given, Given)]) -> Findings {
-        let kinds = Kind::ALL.map(|kind| (kind, Curve { midpoint: 0.0, slope: 1.0 })).into();
-        let calibration = Calibration { source_sha256: String::new(), quantizer_version: 0, prompt_revision: 0, kinds };
-        let mut findings = Findings::new(standard);
-        for (frame, (now, before)) in looks.iter().enumerate() {
-            let margins = Kind::ALL.map(|kind| (kind, -5.0)).into_iter().chain(now.iter().copied()).collect();
-            findings.add(
-                &calibration,
-                &Sighting { frame, region: Region::WHOLE, margins, before: before.iter().copied().collect() },
-            );
-        }
-        findings
-    }
-
-    fn still(margins: &[(Kind, f32)]) -> Findings {
-        findings(Standard::InView, &[(margins, &[])])
-    }
-
-    #[test]
-    fn a_claim_needs_what_it_rests_on() {
-        assert_eq!(still(&[(Fall, 9.0), (Dog, 9.0)]).kinds(), []);
-        assert_eq!(still(&[(Fall, 9.0), (Person, 1.0), (Dog, 9.0), (Animal, 1.0)]).kinds(), [Fall, Person, Dog]);
-    }
-
-    #[test]
-    fn a_close_call_between_species_is_an_animal() {
-        assert_eq!(still(&[(Animal, 3.0), (Dog, 4.0), (Cat, 3.8)]).kinds(), [Animal]);
-    }
-
-    #[test]
-    fn doubt_abstains_and_an_empty_view_does_not() {
-        assert_eq!(still(&[(Person, 0.0)]).verdict(), (Verdict::Abstained, Some("not sure enough of: person".into())));
-        assert_eq!(still(&[]).verdict(), (Verdict::Unsupported, None));
-    }
-
-    #[test]
-    fn in_video_a_yes_must_be_sure_or_repeated() {
-        let kinds = |looks: &[_]| findings(Standard::TookPart, looks).kinds();
-        let (weak, sure, empty) =
-            ((&[(Person, 1.0)][..], &[][..]), (&[(Person, 3.0)][..], &[][..]), (&[][..], &[][..]));
-        assert_eq!(kinds(&[weak, empty, weak]), []);
-        assert_eq!(kinds(&[weak, weak, empty]), [Person]);
-        assert_eq!(kinds(&[sure]), [Person]);
-    }
-
-    #[test]
-    fn a_parked_car_takes_no_part() {
-        let kinds = |before: &[_]| findings(Standard::TookPart, &[(&[(Vehicle, 5.0)], before)]).kinds();
-        assert_eq!((kinds(&[]), kinds(&[(Vehicle, 5.0)]), kinds(&[(Vehicle, 0.0)])), (vec![], vec![], vec![]));
-        assert_eq!(kinds(&[(Vehicle, -3.0)]), [Vehicle]);
     }
 }

@@ -1,11 +1,15 @@
-//! From margins to claims, a verdict and words. Nothing is asserted here that a calibrated probability does not back.
+//! From what the looks saw to claims and a verdict. Nothing is asserted here that a probability does not back.
 
 mod calibration;
 mod claim;
 mod findings;
-mod wording;
+mod ledger;
+mod story;
+#[cfg(test)]
+mod tests;
 
-pub use calibration::{Calibration, Curve, signal};
-pub use claim::{Answer, Claim, Layer, Probability};
-pub use findings::{Findings, Sighting, Standard, Verdict};
-pub use wording::Words;
+pub use calibration::{Calibration, CalibrationFile, Curve, Signal};
+pub use claim::{Answer, Association, Claim, ClaimRecord, Heading, Inference, Observation, Place, Probability, Standing};
+pub use findings::{Detail, Findings, Sighting, Standard, Verdict};
+pub use ledger::Ledger;
+pub use story::{Change, Journey};

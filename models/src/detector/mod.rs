@@ -86,15 +86,26 @@ impl Detector {
         }
     }
 
-    /// Looks at `crop`, scaled to about the area of a square of `side` pixels unless the model has a size of its own.
+    /// What `crop` is scaled to: about the area of a square of `side` pixels, unless the model has a size of its own.
+    pub fn scaled_size(&self, crop: Size, side: usize) -> Size {
+        let (width, height) = (crop.width as f32, crop.height as f32);
+        match &self.network {
+            // A sliver of a picture must not become a mile of pixels.
+            Network::Detr(_) => scaled(crop, side as f32 / (width * height).sqrt().max(width.max(height) / 2.0), Detr::STRIDE),
+            Network::Onnx(onnx) => scaled(crop, f32::min(onnx.input().width as f32 / width, onnx.input().height as f32 / height), 1),
+        }
+    }
+
+    /// Looks at `crop`, at its [`Detector::scaled_size`].
     pub fn detect(&self, picture: &Picture, crop: Rect, side: usize) -> Result<Vec<Candidate>> {
         let _span = tracing::debug_span!("detect").entered();
         if !crop.lies_in(picture.size()) {
             return Err(Error::Request("a crop is not inside its picture".into()));
         }
+        let size = self.scaled_size(crop.size(), side);
         let mut found = match &self.network {
-            Network::Detr(detr) => self.run_detr(detr, picture, crop, side)?,
-            Network::Onnx(onnx) => onnx.detect(&self.cpu, picture, crop)?,
+            Network::Detr(detr) => self.run_detr(detr, picture, crop, size)?,
+            Network::Onnx(onnx) => onnx.detect(&self.cpu, picture, crop, size)?,
         };
         found.retain_mut(|Candidate { edges, .. }| {
             *edges = edges.map(|edge| edge.clamp(0.0, 1.0));
@@ -103,10 +114,7 @@ impl Detector {
         Ok(found)
     }
 
-    fn run_detr(&self, detr: &Detr, picture: &Picture, crop: Rect, side: usize) -> Result<Vec<Candidate>> {
-        // A sliver of a picture must not become a mile of pixels.
-        let span = (crop.size().area() as f32).sqrt().max(crop.width.max(crop.height) as f32 / 2.0);
-        let size = scaled(crop.size(), side as f32 / span, Detr::STRIDE);
+    fn run_detr(&self, detr: &Detr, picture: &Picture, crop: Rect, size: Size) -> Result<Vec<Candidate>> {
         let pixels = self.cpu.resample(picture, &View { crop, sizes: vec![size], window: size.into() }, detr.normalization);
         let rows = Tensor::from_vec(pixels, (size.height, 3, size.width), &Device::Cpu)?.transpose(1, 2)?;
         let [logits, boxes] = detr.forward(&self.cpu, &FeatureMap { rows: rows.reshape((size.area(), 3))?, size })?;

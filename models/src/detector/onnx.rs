@@ -10,7 +10,7 @@ use watchpost_kernels::Cpu;
 use watchpost_kernels::pixels::{Picture, Rect, Size, View};
 
 use super::layout::{Layout, Output};
-use super::{Candidate, labels, scaled};
+use super::{Candidate, labels};
 use crate::{Error, Result};
 
 /// For a model that takes any size.
@@ -120,10 +120,13 @@ impl Onnx {
         Ok((Self { path: path.into(), graph, layout, labels }, sha256))
     }
 
-    pub fn detect(&self, cpu: &Cpu, picture: &Picture, crop: Rect) -> Result<Vec<Candidate>> {
+    pub fn input(&self) -> Size {
+        self.graph.size
+    }
+
+    /// `size` fits in the input, and the rest is padded.
+    pub fn detect(&self, cpu: &Cpu, picture: &Picture, crop: Rect, size: Size) -> Result<Vec<Candidate>> {
         let (input, (normalization, blue_first)) = (self.graph.size, self.layout.pixels());
-        let factor = f32::min(input.width as f32 / crop.width as f32, input.height as f32 / crop.height as f32);
-        let size = scaled(crop.size(), factor, 1);
         let pixels = cpu.resample(picture, &View { crop, sizes: vec![size], window: size.into() }, normalization);
         let pixel = |channel: usize, y: usize, x: usize| {
             let colour = if blue_first { 2 - channel } else { channel };

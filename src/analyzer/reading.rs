@@ -1,0 +1,53 @@
+//! The model's answers about one crop.
+
+use std::collections::BTreeMap;
+
+use super::Topic;
+use crate::kind::Kind;
+
+/// Log odds are cut off here, where the model's yes/no margins also level out.
+const MAX_LOG_ODDS: f32 = 5.0;
+
+#[derive(Clone, Debug, Default)]
+pub struct Reading {
+    /// For each topic, the share of each meaning.
+    shares: BTreeMap<Topic, Vec<(&'static str, f32)>>,
+}
+
+impl Reading {
+    pub(super) fn new(topics: &[Topic], logprobs: Vec<Vec<f32>>) -> Self {
+        let shares = |(&topic, logprobs): (&Topic, Vec<f32>)| {
+            let peak = logprobs.iter().copied().fold(f32::MIN, f32::max);
+            let mut chances = logprobs.iter().map(|logprob| (logprob - peak).exp());
+            let total: f32 = chances.clone().sum();
+            let meanings = topic.choices().iter();
+            (topic, meanings.map(|(name, words)| (*name, chances.by_ref().take(words.len()).sum::<f32>() / total)).collect())
+        };
+        Self { shares: topics.iter().zip(logprobs).map(shares).collect() }
+    }
+
+    fn log_odds(&self, topic: Topic, counts: impl Fn(&str) -> bool) -> Option<f32> {
+        let total = |side: bool| Some(self.shares.get(&topic)?.iter().filter(|(name, _)| counts(name) == side).map(|(_, share)| share).sum::<f32>());
+        Some((total(true)? / total(false)?).ln().clamp(-MAX_LOG_ODDS, MAX_LOG_ODDS))
+    }
+
+    /// How far the model leans toward `kind`, in log odds. None if it was not asked.
+    pub fn margin(&self, kind: Kind) -> Option<f32> {
+        let yes = self.log_odds(Topic::Is(kind), |name| name == "yes");
+        match kind {
+            Kind::Dog | Kind::Cat => self.log_odds(Topic::Species, |name| name == kind.name()),
+            Kind::Wildlife => self.log_odds(Topic::Species, |name| !["dog", "cat", "livestock"].contains(&name)),
+            // Asked outright, it says yes too readily of someone who bends down, or who lies on a bed.
+            Kind::Fall => {
+                let lying = self.log_odds(Topic::Posture, |name| name == "lying")?;
+                Some((yes? + lying.min(self.log_odds(Topic::Surface, |name| name == "ground")?)) / 2.0)
+            }
+            _ => yes,
+        }
+    }
+
+    /// The likeliest meaning, and its share.
+    pub fn choice(&self, topic: Topic) -> Option<(&'static str, f32)> {
+        self.shares.get(&topic)?.iter().copied().max_by(|a, b| a.1.total_cmp(&b.1))
+    }
+}

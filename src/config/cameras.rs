@@ -1,0 +1,107 @@
+//! The `[cameras.NAME]` tables.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+use serde::Deserialize;
+use toml::Spanned;
+use watchpost_capture::Source;
+
+use super::values::{Phrase, Seconds, Sensitivity};
+use super::{Config, Mistake, known};
+use crate::geometry::Polygon;
+use crate::motion::MotionSettings;
+use crate::pipeline::{Camera, CameraView};
+use crate::tracker::{MAX_ZONES, Zone};
+
+const DEFAULT_LINGER: Duration = Duration::from_secs(60);
+const MAX_MASKS: usize = 16;
+const PLACE_WORDS: usize = 5;
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields, expecting = "a table such as [cameras.porch], with a `source` in it")]
+pub(super) struct CameraSettings {
+    /// It may hold a password, so nothing here can be printed.
+    source: Spanned<String>,
+    place: Option<Phrase<PLACE_WORDS>>,
+    sensitivity: Option<Sensitivity>,
+    linger_s: Option<Seconds>,
+    #[serde(default)]
+    masks: Vec<Polygon>,
+    #[serde(default)]
+    pub zones: BTreeMap<String, ZoneSettings>,
+    #[serde(default)]
+    alert_zones: Vec<Spanned<String>>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields, expecting = "a table such as [cameras.porch.zones.door], with `points` in it")]
+pub(super) struct ZoneSettings {
+    points: Polygon,
+    place: Option<Phrase<PLACE_WORDS>>,
+    dwell_s: Option<Seconds>,
+}
+
+impl CameraSettings {
+    pub fn check(&self) -> Result<(), Mistake> {
+        if self.zones.len() > MAX_ZONES || self.masks.len() > MAX_MASKS {
+            return Err(Mistake::at(&self.source, format!("a camera has at most {MAX_ZONES} zones and {MAX_MASKS} masks")));
+        }
+        known("zone", &self.alert_zones, self.zones.keys().cloned())
+    }
+}
+
+impl Config {
+    /// The view of the camera of this name, or one with no settings of its own.
+    pub fn view(&self, name: &str, settings: bool) -> Arc<CameraView> {
+        let own = self.cameras.get(name).filter(|_| settings);
+        let sensitivity = own.and_then(|own| own.sensitivity).or(self.sensitivity);
+        let zone = |(name, zone): (&String, &ZoneSettings)| Zone {
+            name: name.as_str().into(),
+            place: zone.place.clone().map_or_else(|| format!("at the {}", name.replace(['_', '-'], " ")), |place| place.0),
+            shape: zone.points.clone(),
+            dwell: zone.dwell_s.map_or(Duration::ZERO, |dwell| dwell.0),
+        };
+        let applies = |cameras: &[Spanned<String>]| cameras.is_empty() || (settings && cameras.iter().any(|camera| camera.get_ref() == name));
+        Arc::new(CameraView {
+            name: name.into(),
+            place: own.and_then(|own| own.place.clone()).map(|place| place.0),
+            motion: MotionSettings {
+                sensitivity: sensitivity.map_or(MotionSettings::default().sensitivity, |sensitivity| sensitivity.0),
+                masks: own.iter().flat_map(|own| own.masks.clone()).collect(),
+            },
+            zones: own.iter().flat_map(|own| &own.zones).map(zone).collect(),
+            alert_zones: own.iter().flat_map(|own| &own.alert_zones).map(|zone| zone.get_ref().as_str().into()).collect(),
+            linger: own.and_then(|own| own.linger_s).map_or(DEFAULT_LINGER, |linger| linger.0),
+            own_kinds: self.kinds.iter().filter(|(_, kind)| applies(&kind.cameras)).map(|(&kind, _)| kind).collect(),
+        })
+    }
+
+    /// The view that `--camera` names.
+    pub fn named_view(&self, name: &str) -> Result<Arc<CameraView>> {
+        ensure!(self.cameras.contains_key(name), "there is no camera {name:?} in --config");
+        Ok(self.view(name, true))
+    }
+
+    /// The cameras for `sources` from the command line, or the config's own if there are none.
+    pub fn cameras(&self, sources: &[String]) -> Result<Vec<Camera>> {
+        let mut cameras: Vec<Camera> = Vec::new();
+        for source in sources {
+            let source = Source::parse(source)?;
+            let (base, taken) = (source.name(), |name: &String| cameras.iter().any(|camera| camera.view.name == *name));
+            let mut names = std::iter::once(base.clone()).chain((2..).map(|number| format!("{base}-{number}")));
+            cameras.push(Camera { view: self.view(&names.find(|name| !taken(name)).unwrap_or_default(), false), source });
+        }
+        for (name, settings) in self.cameras.iter().filter(|_| sources.is_empty()) {
+            let source = match settings.source.get_ref().trim() {
+                address if address.contains("://") => Source::parse(address),
+                path => Source::parse(&self.folder.join(path).to_string_lossy()),
+            };
+            cameras.push(Camera { source: source.with_context(|| format!("camera {name:?}"))?, view: self.view(name, true) });
+        }
+        ensure!(!cameras.is_empty(), "there is nothing to watch; name a video file or a camera, or list cameras in --config");
+        Ok(cameras)
+    }
+}

@@ -1,0 +1,70 @@
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
+
+use sha2::{Digest, Sha256};
+use watchpost_capture::{Frame, Still};
+use watchpost_kernels::pixels::{Canvas, Picture, Size};
+
+use crate::geometry::Polygon;
+
+#[derive(Clone)]
+enum Pixels {
+    Frame(Frame),
+    Still(Arc<Still>),
+}
+
+/// A picture, and where and when it was taken. Clones share the pixels.
+#[derive(Clone)]
+pub struct Shot {
+    /// Its number among its source's frames.
+    pub order: usize,
+    pub time: Duration,
+    /// The file or the camera's address, without any password.
+    pub source: Arc<str>,
+    pixels: Pixels,
+    sha256: OnceLock<[u8; 32]>,
+}
+
+impl Shot {
+    pub fn of_frame(frame: Frame, order: usize, time: Duration, source: Arc<str>) -> Self {
+        Self { order, time, source, pixels: Pixels::Frame(frame), sha256: OnceLock::new() }
+    }
+
+    pub fn of_still(still: Still, order: usize, source: &str) -> Self {
+        Self { order, time: Duration::ZERO, source: source.into(), pixels: Pixels::Still(still.into()), sha256: OnceLock::new() }
+    }
+
+    pub fn picture(&self) -> Picture<'_> {
+        match &self.pixels {
+            Pixels::Frame(frame) => frame.picture(),
+            Pixels::Still(still) => still.picture(),
+        }
+    }
+
+    pub fn size(&self) -> Size {
+        self.picture().size()
+    }
+
+    /// The EXIF orientation that was applied; 1 is none.
+    pub fn orientation(&self) -> u8 {
+        match &self.pixels {
+            Pixels::Frame(frame) => frame.orientation(),
+            Pixels::Still(still) => still.orientation(),
+        }
+    }
+
+    /// Of the decoded, upright pixels, plane by plane.
+    pub fn sha256(&self) -> [u8; 32] {
+        *self.sha256.get_or_init(|| self.picture().rows().fold(Sha256::new(), Digest::chain_update).finalize().into())
+    }
+
+    /// None if there is nothing to paint.
+    pub fn masked(&self, masks: &[Polygon]) -> Option<Canvas> {
+        let Size { width, height } = self.size();
+        let covered = |y: usize| {
+            let spans = masks.iter().flat_map(|mask| mask.spans((y as f32 + 0.5) / height as f32));
+            spans.map(|[from, to]| (from * width as f32) as usize..(to * width as f32).ceil() as usize).collect()
+        };
+        (!masks.is_empty()).then(|| Canvas::painted(&self.picture(), covered))
+    }
+}

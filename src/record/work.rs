@@ -1,0 +1,97 @@
+//! What one look did with its frames.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use serde::Serialize;
+use watchpost_kernels::pixels::{Rect, Size};
+use watchpost_models::{Cost, Detail};
+
+use super::seconds;
+use crate::evidence::Shot;
+use crate::geometry::Polygon;
+
+#[derive(Clone, Debug, Serialize)]
+pub struct FrameTrail {
+    /// Its number among its source's frames.
+    pub order: usize,
+    /// The file or the camera's address, without any password.
+    pub source: String,
+    pub time_s: f64,
+    pub sha256: String,
+    pub pixel_format: String,
+    pub original_size: [usize; 2],
+    /// The EXIF orientation that was applied before anything else; 1 is none.
+    pub orientation: u8,
+    /// Painted grey before any view was taken.
+    pub masks: Vec<Polygon>,
+    /// Empty for a frame that no model was shown.
+    pub views: Vec<View>,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct View {
+    /// "model" or "detector".
+    pub shown_to: &'static str,
+    pub transforms: Vec<Transform>,
+    pub detail: Option<Detail>,
+    /// For a view of the quiet frame: the `order` of the frame that it was compared with.
+    pub baseline_for: Option<usize>,
+}
+
+#[derive(Clone, Debug, Serialize)]
+#[serde(tag = "op", rename_all = "lowercase")]
+pub enum Transform {
+    Crop { x: usize, y: usize, width: usize, height: usize },
+    Resize { width: usize, height: usize, filter: &'static str },
+}
+
+fn transforms(Rect { x, y, width, height }: Rect, sizes: &[Size]) -> Vec<Transform> {
+    let resize = |&Size { width, height }| Transform::Resize { width, height, filter: "lanczos3" };
+    std::iter::once(Transform::Crop { x, y, width, height }).chain(sizes.iter().map(resize)).collect()
+}
+
+#[derive(Debug, Default)]
+pub struct Work {
+    pub frames: Vec<FrameTrail>,
+    pub questions: BTreeMap<&'static str, String>,
+    pub passes: Vec<Cost>,
+    pub detecting: Duration,
+}
+
+impl Work {
+    /// Enters `shot`, unless it is there already.
+    pub fn frame(&mut self, shot: &Shot, masks: &[Polygon]) -> &mut FrameTrail {
+        let index = self.frames.iter().position(|frame| frame.order == shot.order).unwrap_or_else(|| {
+            let (Size { width, height }, orientation) = (shot.size(), shot.orientation());
+            self.frames.push(FrameTrail {
+                order: shot.order,
+                source: shot.source.to_string(),
+                time_s: seconds(shot.time),
+                sha256: hex::encode(shot.sha256()),
+                pixel_format: format!("{:?}", shot.picture().format()).to_lowercase(),
+                // Orientations from 5 on exchange the sides.
+                original_size: if orientation >= 5 { [height, width] } else { [width, height] },
+                orientation,
+                masks: masks.into(),
+                views: Vec::new(),
+            });
+            self.frames.len() - 1
+        });
+        &mut self.frames[index]
+    }
+
+    pub fn detected(&mut self, shot: &Shot, masks: &[Polygon], (crop, size): (Rect, Size), time: Duration) {
+        let view = View { shown_to: "detector", transforms: transforms(crop, &[size]), detail: None, baseline_for: None };
+        self.frame(shot, masks).views.push(view);
+        self.detecting += time;
+    }
+
+    pub fn asked(&mut self, shot: &Shot, masks: &[Polygon], cost: Cost, baseline_for: Option<usize>) {
+        for (rendering, tile) in cost.renderings.iter().flat_map(|each| each.tiles.iter().map(move |tile| (each, tile))) {
+            let view = View { shown_to: "model", transforms: transforms(tile.crop, &tile.sizes), detail: Some(rendering.detail), baseline_for };
+            self.frame(shot, masks).views.push(view);
+        }
+        self.passes.push(cost);
+    }
+}

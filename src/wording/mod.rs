@@ -1,0 +1,119 @@
+//! An alert's words, composed from the claims that hold and the user's own names, and from nothing else.
+
+mod phrases;
+#[cfg(test)]
+mod tests;
+
+use std::collections::BTreeMap;
+
+use phrases::Subject;
+
+use crate::evidence::Unreadable;
+use crate::kind::Kind;
+use crate::tracker::Zone;
+use crate::validation::{Inference, Ledger};
+
+pub const TITLE_WORDS: usize = 8;
+const DESCRIPTION_WORDS: usize = 25;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Words {
+    pub title: String,
+    pub description: String,
+}
+
+/// What the words need besides the claims.
+#[derive(Clone, Copy)]
+pub struct Setting<'a> {
+    /// Stills are told in the present tense.
+    pub still: bool,
+    /// The camera's own, such as "in the hall".
+    pub place: Option<&'a str>,
+    pub zones: &'a [Zone],
+    /// For the user's own kinds.
+    pub titles: &'a BTreeMap<Kind, String>,
+    /// The kinds that have had more than one track, whose colour may belong to another one than their deeds.
+    pub many: &'a [Kind],
+    /// What the last revision asserted, and this one takes back.
+    pub withdrawn: &'a [Kind],
+}
+
+/// "a, b and c".
+fn list(items: &[String]) -> String {
+    match items {
+        [first @ .., last] if !first.is_empty() => format!("{} and {last}", first.join(", ")),
+        _ => items.concat(),
+    }
+}
+
+/// Joins the parts that are not empty, and begins with a capital.
+fn sentence<T: AsRef<str>>(parts: &[T]) -> String {
+    let text = parts.iter().map(T::as_ref).filter(|part| !part.is_empty()).collect::<Vec<_>>().join(" ");
+    let mut letters = text.chars();
+    letters.next().into_iter().flat_map(char::to_uppercase).chain(letters).collect()
+}
+
+pub fn word_count(text: &str) -> usize {
+    text.split_whitespace().count()
+}
+
+impl Words {
+    pub fn of(ledger: &Ledger, setting: Setting) -> Option<Self> {
+        // A fall is told as the person's.
+        let kinds = ledger.kinds().into_iter().filter(|&kind| kind != Kind::Fall);
+        let subjects: Vec<Subject> = kinds.map(|kind| Subject { kind, ledger, setting }).collect();
+        let taken_back: Vec<String> = setting.withdrawn.iter().map(|kind| format!("no {}", kind.name().replace('_', " "))).collect();
+        let correction = (!taken_back.is_empty()).then(|| format!("Correction: {} after all.", list(&taken_back[..taken_back.len().min(3)])));
+        if subjects.is_empty() {
+            return Some(Self { title: "Alert withdrawn".into(), description: correction? });
+        }
+        // The most severe subjects come first, so those are the ones that a long text keeps.
+        let shorter = || (1..=subjects.len()).rev().flat_map(|count| [(count, true), (count, false)]);
+        let title = shorter().map(|(count, full)| title(&subjects[..count], full)).find(|text| word_count(text) <= TITLE_WORDS);
+        let description = shorter().map(|(count, full)| sentence(&[correction.clone().unwrap_or_default(), description(&subjects[..count], full)]));
+        let description = description.chain(correction.clone()).find(|text| word_count(text) <= DESCRIPTION_WORDS);
+        Some(Self { title: title?, description: description? })
+    }
+
+    /// For a camera that cannot be read.
+    pub fn of_notice(why: Unreadable, sudden: bool) -> Self {
+        let (title, how) = if sudden { ("Camera view lost suddenly", "was lost suddenly") } else { ("Camera view unreadable", "cannot be read") };
+        Self { title: title.into(), description: format!("The view {how}. {}.", sentence(&[why.to_string()])) }
+    }
+}
+
+fn title(subjects: &[Subject], full: bool) -> String {
+    let parcel = subjects.iter().find(|each| each.parcel_deed().is_some()).filter(|_| !subjects[0].is_emergency());
+    let told = parcel.map_or(subjects, std::slice::from_ref);
+    let (names, alone): (Vec<String>, _) = (told.iter().map(|each| each.headline(told.len() == 1)).collect(), told.len() == 1);
+    // One place cannot stand for subjects that are in different ones.
+    let place = told[0].named_place().filter(|&place| full && told.iter().all(|each| each.named_place() == Some(place)));
+    let seen = if alone && place.is_none() && told[0].is_bare() { "seen" } else { "" };
+    sentence(&[&*list(&names), place.unwrap_or(seen)])
+}
+
+fn description(subjects: &[Subject], full: bool) -> String {
+    let by_person = |each: &Subject| {
+        let with_person = each.parcel_deed().is_some() || each.is_with_person();
+        each.kind == Kind::Package && with_person && subjects.iter().any(|other| other.kind == Kind::Person)
+    };
+    let (mut sentences, mut others) = (Vec::new(), Vec::new());
+    for subject in subjects.iter().filter(|each| !by_person(each)) {
+        let eventful = subject.is_emergency() || matches!(subject.kind, Kind::Own(_)) || subject.ledger.inferences().any(|each| each.kind() == subject.kind.subject() && (full || !matches!(each, Inference::Moved(..))));
+        let has_parcel = subject.kind == Kind::Person && subjects.iter().any(by_person);
+        match sentences.is_empty() || eventful || has_parcel {
+            true => sentences.push(sentence(&subject.clause(full)) + "."),
+            false => others.push(subject),
+        }
+    }
+    if let Some(first) = others.first() {
+        let verb = match (first.setting.still, others.len() > 1 || first.count().is_some()) {
+            (true, false) => "is in view too.",
+            (true, true) => "are in view too.",
+            (false, false) => "was seen too.",
+            (false, true) => "were seen too.",
+        };
+        sentences.push(sentence(&[&*list(&others.iter().map(|each| each.noun(full)).collect::<Vec<_>>()), verb]));
+    }
+    sentences.join(" ")
+}
