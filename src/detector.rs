@@ -1,6 +1,6 @@
 //! From a detector's boxes and class names to subjects of our kinds.
 
-use watchpost_kernels::pixels::{Picture, Rect, Size};
+use watchpost_kernels::pixels::{Levels, Picture, Rect, Size};
 use watchpost_models::{Candidate, Result};
 
 use crate::geometry::Region;
@@ -8,6 +8,8 @@ use crate::kind::Kind;
 
 /// From this score on, a box names what is in it.
 pub const NAMED: f32 = 0.5;
+/// From this one on, it leaves little doubt.
+pub const PLAIN: f32 = 0.9;
 const MIN_SCORE: f32 = 0.05;
 const MAX_DETECTIONS: usize = 64;
 
@@ -60,10 +62,10 @@ impl Detector {
     }
 
     /// Best first, with one box for each subject.
-    pub fn detect(&self, picture: &Picture, crop: Rect, side: usize) -> Result<Vec<Detection>> {
+    pub fn detect(&self, picture: &Picture, crop: Rect, levels: Levels, side: usize) -> Result<Vec<Detection>> {
         let within = Region::of(crop, picture.size());
         let mut found = Vec::new();
-        for candidate in self.network.detect(picture, crop, side)? {
+        for candidate in self.network.detect(picture, crop, levels, side)? {
             let subjects = [Kind::Person, Kind::Vehicle, Kind::Animal, Kind::Package, Kind::Fire];
             found.extend(subjects.map(|kind| self.read(&candidate, kind, within)).into_iter().filter(|each| each.score >= MIN_SCORE));
         }
@@ -72,7 +74,7 @@ impl Detector {
 
     fn read(&self, candidate: &Candidate, kind: Kind, within: Region) -> Detection {
         let total = |wanted: &dyn Fn(usize) -> bool| {
-            candidate.scores.iter().filter(|&&(label, _)| wanted(label)).map(|(_, score)| score).sum::<f32>().min(1.0)
+            candidate.scores.iter().filter(|&&(label, _)| wanted(label)).map(|(_, score)| score).fold(0.0, |sum: f32, score| sum + score).min(1.0)
         };
         Detection {
             kind,
@@ -81,6 +83,17 @@ impl Detector {
             species: Kind::SPECIES.map(|species| total(&|label| self.kinds[label] == Some(species))),
             car: total(&|label| self.network.labels()[label] == "car"),
         }
+    }
+}
+
+/// The score of a sighting of `kind`, given the `score` of each kind there. The model takes a cow or a deer seen from
+/// the front for a person, and the reverse, so a box of the one counts against an unnamed other.
+pub fn support(kind: Kind, score: impl Fn(Kind) -> f32) -> f32 {
+    match kind {
+        _ if score(kind) >= NAMED => score(kind),
+        Kind::Person => score(kind) - score(Kind::Animal),
+        Kind::Animal => score(kind) - score(Kind::Person),
+        _ => score(kind),
     }
 }
 

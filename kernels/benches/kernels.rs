@@ -65,7 +65,7 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     let bytes = vec![90; size.width * size.height];
     let picture = Picture::new(Format::Nv12, Colour::JPEG, size, &[Plane { bytes: &bytes, stride: size.width }; 2])?;
     let view = View { crop: size.into(), sizes: vec![Size { width: 2048, height: 1152 }, tile], window: tile.into() };
-    let normalization = Normalization { mean: [0.5; 3], deviation: [0.5; 3] };
+    let normalization = Normalization::new([0.5; 3], [0.5; 3]);
     report("1080p NV12 to one tile", bytes.len(), "pixel", || cpu.resample(&picture, &view, normalization));
     Ok(())
 }

@@ -3,8 +3,7 @@
 
 use std::collections::BTreeMap;
 
-use watchpost_kernels::pixels::{Picture, Rect};
-use watchpost_models::{Cost, Detail, Image, Model, Question};
+use watchpost_models::{Cost, Image, Model, Question};
 
 use super::Reading;
 use crate::kind::Kind;
@@ -15,6 +14,8 @@ pub const PROMPT_REVISION: u32 = 1;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Topic {
     Is(Kind),
+    /// Flames with no smoke get only a weak yes to the question for fire.
+    Burning,
     Species,
     Posture,
     /// What a person is lying on.
@@ -33,6 +34,7 @@ const ANIMALS: Choices = &[
     ("dog", &["dog", "puppy", "German", "golden", "Labrador"]),
     ("cat", &["cat", "kitten"]),
     ("livestock", &["cow", "horse", "sheep", "goat", "chicken", "pig"]),
+    ("insect", &["insect", "ant", "spider", "bug", "fly", "bee", "moth", "beetle"]),
     ("deer", &["deer", "elk", "moose"]),
     ("bird", &["bird", "duck", "owl", "crow", "eagle", "heron", "turkey"]),
     ("fox", &["fox"]),
@@ -71,6 +73,7 @@ impl Topic {
     pub fn name(self) -> &'static str {
         match self {
             Self::Is(kind) => kind.name(),
+            Self::Burning => "fire.burning",
             Self::Species => "animal.species",
             Self::Posture => "person.posture",
             Self::Surface => "person.surface",
@@ -81,7 +84,7 @@ impl Topic {
 
     pub(super) fn choices(self) -> Choices {
         match self {
-            Self::Is(_) => YES_NO,
+            Self::Is(_) | Self::Burning => YES_NO,
             Self::Species => ANIMALS,
             Self::Posture => POSTURES,
             Self::Surface => SURFACES,
@@ -92,6 +95,7 @@ impl Topic {
     /// All that the judgement of `kind` needs.
     pub fn about(kind: Kind) -> Vec<Self> {
         match kind {
+            Kind::Fire => vec![Self::Is(kind), Self::Burning],
             Kind::Fall => vec![Self::Is(kind), Self::Posture, Self::Surface],
             Kind::Dog | Kind::Cat | Kind::Wildlife => vec![Self::Species],
             _ => vec![Self::Is(kind)],
@@ -117,7 +121,8 @@ impl Questions {
     /// A question, and how its answer is begun.
     pub fn text(&self, topic: Topic) -> (&str, &'static str) {
         match topic {
-            Topic::Is(Kind::Fire) => ("Does this image show flames or a plume of smoke?", ""),
+            Topic::Is(Kind::Fire) => ("Does this image show fire or smoke?", ""),
+            Topic::Burning => ("Does this image show something burning?", ""),
             Topic::Is(Kind::Fall) => ("Does this image show a person lying on the floor?", ""),
             Topic::Is(Kind::Person) => ("Does this image show a person?", ""),
             Topic::Is(Kind::Package) => ("Does this image show a delivery package or a cardboard box?", ""),
@@ -132,13 +137,12 @@ impl Questions {
         }
     }
 
-    /// Asks about one part of a picture, shown as one tile.
-    pub fn ask(&self, model: &Model, picture: Picture, crop: Rect, topics: &[Topic]) -> watchpost_models::Result<(Reading, Cost)> {
+    pub fn ask(&self, model: &Model, image: Image, topics: &[Topic]) -> watchpost_models::Result<(Reading, Cost)> {
         let words = |topic: &Topic| topic.choices().iter().flat_map(|(_, words)| *words).copied().collect();
         let words: Vec<Vec<&str>> = topics.iter().map(words).collect();
         let texts = topics.iter().map(|&topic| self.text(topic));
         let questions: Vec<_> = texts.zip(&words).map(|((text, opening), words)| Question { text, opening, words }).collect();
-        let answers = model.weigh(&[Image { picture, crop, detail: Detail::Low }], &questions)?;
+        let answers = model.weigh(&[image], &questions)?;
         Ok((Reading::new(topics, answers.logprobs), answers.cost))
     }
 }

@@ -8,6 +8,9 @@ use crate::kind::Kind;
 /// Log odds are cut off here, where the model's yes/no margins also level out.
 const MAX_LOG_ODDS: f32 = 5.0;
 
+/// Pictures of nothing burning score about this much lower on that question than on the one for fire or smoke.
+const BURNING_OFFSET: f32 = 1.0;
+
 #[derive(Clone, Debug, Default)]
 pub struct Reading {
     /// For each topic, the share of each meaning.
@@ -36,12 +39,15 @@ impl Reading {
         let yes = self.log_odds(Topic::Is(kind), |name| name == "yes");
         match kind {
             Kind::Dog | Kind::Cat => self.log_odds(Topic::Species, |name| name == kind.name()),
-            Kind::Wildlife => self.log_odds(Topic::Species, |name| !["dog", "cat", "livestock"].contains(&name)),
+            Kind::Wildlife => self.log_odds(Topic::Species, |name| !["dog", "cat", "livestock", "insect"].contains(&name)),
             // Asked outright, it says yes too readily of someone who bends down, or who lies on a bed.
             Kind::Fall => {
                 let lying = self.log_odds(Topic::Posture, |name| name == "lying")?;
                 Some((yes? + lying.min(self.log_odds(Topic::Surface, |name| name == "ground")?)) / 2.0)
             }
+            Kind::Fire => Some(yes?.max(self.log_odds(Topic::Burning, |name| name == "yes")? + BURNING_OFFSET)),
+            // A moth on the lens is an animal too, but not one to be told of.
+            Kind::Animal if self.choice(Topic::Species).is_some_and(|(name, _)| name == "insect") => Some(yes?.min(0.0)),
             _ => yes,
         }
     }

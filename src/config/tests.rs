@@ -1,1 +1,84 @@
+use super::*;
+use crate::validation::Standard;
+use crate::validation::tests::after;
 
+const SAMPLE: &str = "data = 'events'
+sensitivity = 0.25
+
+[alerts]
+kinds = ['person', 'gate_open']
+severity = { person = 'info' }
+
+[cameras.porch]
+source = 'rtsp://admin:s3cret@127.0.0.1/main'
+sensitivity = 1
+alert_zones = ['front_door']
+zones.front_door.points = [[0, 0], [1, 0], [1, 1]]
+
+[cameras.yard]
+source = 'yard.mp4'
+
+[kinds.gate_open]
+question = 'Is the gate open?'
+cameras = ['yard']
+
+[rules.call]
+run = ['./call']
+inference = 'fall'
+irreversible = true
+";
+
+fn summary(text: &str) -> String {
+    let config = Config::parse(text, Path::new("/site")).unwrap();
+    format!("{:?} {:?} {:?} {:?}", config.data, config.policy(), config.questions(), config.cameras(&[]).unwrap())
+}
+
+#[test]
+fn a_file_reads_the_same_however_it_was_saved() {
+    let clean = summary(SAMPLE);
+    for part in ["/site/events", "sensitivity: 1.0", "sensitivity: 0.25", "at the front door", "own_kinds: []", "own_kinds: [Own(\"gate_open\")]"] {
+        assert!(clean.contains(part) && !clean.contains("s3cret"), "{part} in {clean}");
+    }
+    let saved = SAMPLE.replace('\n', "\r\n").replace("person", "Person").replace("info", "INFO").replace("'fall", "'Fall");
+    assert_eq!(summary(&format!("\u{feff}{saved}")), clean);
+}
+
+#[test]
+fn a_mistake_is_named_with_its_line_and_without_a_password() {
+    for (right, wrong, expected) in [
+        ("sensitivity = 1", "sensitivty = 1", "line 10: unknown field `sensitivty`"),
+        ("0.25", "25", "line 2: 25 is not from 0 to 1"),
+        ("'person'", "'people'", "line 5: there is no kind \"people\""),
+        ("/main'", "/main", "line 9: "),
+        ("[cameras.porch]\nsource", "[cameras]\nporch", "line 9: invalid type"),
+        ("['front_door']", "['door']", "line 11: there is no zone \"door\"; choose from front_door"),
+        ("[1, 1]]", "[640, 480]]", "line 12: 640 is not from 0 to 1"),
+        ("['yard']", "['garden']", "line 19: there is no camera \"garden\""),
+        ("[kinds.gate_open]", "[kinds.dog]", "line 18: there may be 16 kinds"),
+        ("inference = 'fall'", "", "line 22: an irreversible rule must rest on an inference"),
+        ("'fall'", "'theft'", "line 23: there is no inference \"theft\""),
+    ] {
+        let message = Config::parse(&SAMPLE.replace(right, wrong), Path::new("")).err().unwrap().to_string();
+        assert!(message.starts_with(expected) && !message.contains("s3cret"), "{message}");
+    }
+}
+
+#[test]
+fn a_fall_is_urgent_and_held_wherever_it_is_and_however_quiet_people_are() {
+    let policy = Config::parse(SAMPLE, Path::new("")).unwrap().policy();
+    let findings = after(Standard::InView, &[&[(Kind::Person, 3.0), (Kind::Fall, 3.0), (Kind::Vehicle, 3.0)]]);
+    assert_eq!(policy.alerting(findings.ledger(), &[]), [(Kind::Fall, Severity::Urgent), (Kind::Person, Severity::Info)]);
+    assert_eq!(policy.alerting(findings.ledger(), &["front_door".into()]), [(Kind::Fall, Severity::Urgent)]);
+    assert_eq!(policy.rules[0].grounds("porch", findings.ledger()).unwrap(), ["lying", "fall"]);
+
+    let mut uncalibrated = crate::validation::Findings::new(Default::default());
+    let sightings = [Kind::Person, Kind::Fall].map(|kind| crate::validation::tests::sighting(kind, 5.0, 0));
+    uncalibrated.add(&sightings, &[], Standard::InView);
+    assert!(uncalibrated.ledger().asserts(Kind::Fall) && policy.rules[0].grounds("porch", uncalibrated.ledger()).is_none());
+}
+
+#[test]
+fn sources_with_one_name_are_told_apart() {
+    let cameras = Config::default().cameras(&["a/door.mp4".into(), "b/door.mp4".into()]).unwrap();
+    assert_eq!([&cameras[0].view.name, &cameras[1].view.name], ["door", "door-2"]);
+}

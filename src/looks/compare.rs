@@ -6,14 +6,12 @@ use super::examiner::{Examiner, REGION_SIDE, around};
 use super::track::{UNMOVED, at, sightings};
 use super::{Seen, details};
 use crate::analyzer::{Reading, Topic};
-use crate::detector::Detection;
-use crate::evidence::Shot;
+use crate::detector::{Detection, PLAIN};
+use crate::evidence::{Framing, Shot};
 use crate::geometry::Region;
 use crate::kind::Kind;
 use crate::validation::{Change, Place, Sighting, Signal, Standard};
 
-/// The detector's score for a vehicle that is said to have come or gone.
-const CERTAIN: f32 = 0.9;
 
 struct Side<'a> {
     shot: &'a Shot,
@@ -27,7 +25,7 @@ fn change(kind: Kind, with: &Side, without: &Side, region: Region) -> Option<Cha
     let (signal, region) = match kind {
         Kind::Vehicle => {
             let is_missing = |each: &Detection| without.found.iter().flatten().all(|other| other.kind != kind || other.region.likeness(each.region) < UNMOVED / 2.0);
-            let vehicle = with.found.iter().flatten().find(|each| each.kind == kind && each.score >= CERTAIN && each.region.likeness(region) > 0.3 && is_missing(each))?;
+            let vehicle = with.found.iter().flatten().find(|each| each.kind == kind && each.score >= PLAIN && each.region.likeness(region) > 0.3 && is_missing(each))?;
             (Signal { margin, detector: Some(vehicle.score), rise: None }, vehicle.region)
         }
         _ => (Signal { margin, detector: None, rise: Some(margin - other) }, region),
@@ -41,9 +39,9 @@ impl Examiner<'_> {
         if let Err(why) = self.admit(shot) {
             return Ok(Seen::unreadable(why));
         }
-        let (crop, mut kinds, mut seen) = (around(region, shot), self.kinds(), Seen::new(Standard::Still));
+        let (crop, mut kinds, mut seen) = (around(region, shot, Framing::LOOSE), self.kinds(), Seen::new(Standard::Still));
         let now = Side { shot, found: self.detect(shot, crop, REGION_SIDE)?, reading: self.ask(shot, crop, details::topics(None))? };
-        let topics: Vec<Topic> = kinds.iter().filter(|kind| kind.rests_on().is_none()).map(|&kind| Topic::Is(kind)).collect();
+        let topics: Vec<Topic> = kinds.iter().filter(|kind| kind.rests_on().is_none()).flat_map(|&kind| Topic::about(kind)).collect();
         let found = if vehicles { self.detect(quiet, crop, REGION_SIDE)? } else { None };
         let then = Side { shot: quiet, found, reading: self.ask_topics(quiet, crop, &topics, Some(shot))? };
 
@@ -62,7 +60,7 @@ impl Examiner<'_> {
 
     /// Any grey blur looks like smoke to the model, so the frame that can still be read must agree.
     pub(super) fn loss(&mut self, before: &Shot, after: &Shot, quiet: Option<&Shot>) -> Result<Seen> {
-        let fire = [Topic::Is(Kind::Fire)];
+        let fire = Topic::about(Kind::Fire);
         let readings = [self.ask_topics(before, Region::WHOLE, &fire, None)?, self.ask_topics(after, Region::WHOLE, &fire, None)?];
         let margin = readings.iter().filter_map(|reading| reading.margin(Kind::Fire)).fold(f32::MAX, f32::min);
         let (signal, place) = (Signal { margin, detector: None, rise: None }, Place { frame: before.order, region: Region::WHOLE });

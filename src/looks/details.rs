@@ -25,7 +25,7 @@ pub(super) const UPRIGHT: f32 = 1.4;
 /// What to ask about a subject of this kind, besides the kinds.
 pub(super) fn topics(kind: Option<Kind>) -> &'static [Topic] {
     match kind {
-        Some(Kind::Person) => &[Topic::Clothes],
+        Some(Kind::Person) => &[Topic::Clothes, Topic::Species],
         Some(Kind::Vehicle) => &[Topic::Paint],
         _ => &[Topic::Species],
     }
@@ -40,7 +40,7 @@ pub(super) fn species(reading: &Reading, found: Option<&Detection>, detected: bo
 }
 
 pub(super) fn wild_name(reading: &Reading, place: Place) -> Option<Detail> {
-    let (name, share) = reading.choice(Topic::Species).filter(|&(name, share)| share >= CALLED && !["dog", "cat", "livestock", "wild"].contains(&name))?;
+    let (name, share) = reading.choice(Topic::Species).filter(|&(name, share)| share >= CALLED && !["dog", "cat", "livestock", "insect", "wild"].contains(&name))?;
     Some(Detail { observation: Observation::Called(Kind::Wildlife, name), share, passed_check: true, place })
 }
 
@@ -63,7 +63,7 @@ impl Examiner<'_> {
     pub(super) fn describe(&mut self, shot: &Shot, subject: &Detection, reading: &Reading) -> Vec<Detail> {
         let (kind, region, cpu) = (subject.kind, subject.region, self.model.cpu());
         let (place, pixels) = (Place { frame: shot.order, region }, region.pixels(shot.size()));
-        let mut details: Vec<Detail> = wild_name(reading, place).into_iter().collect();
+        let mut details: Vec<Detail> = wild_name(reading, place).into_iter().filter(|_| kind == Kind::Animal).collect();
         if pixels.width.max(pixels.height) < MIN_PIXELS {
             return details;
         }

@@ -4,11 +4,11 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use watchpost_kernels::pixels::{Canvas, Picture};
-use watchpost_models::{Model, Result};
+use watchpost_models::{Detail, Image, Model, Result};
 
 use crate::analyzer::{Questions, Reading, Topic};
 use crate::detector::{Detection, Detector};
-use crate::evidence::{Shot, Unreadable, crop_around, readability};
+use crate::evidence::{Framing, Shot, Unreadable, crop_around, levels, readability};
 use crate::geometry::{Polygon, Region};
 use crate::kind::Kind;
 use crate::record::Work;
@@ -36,8 +36,8 @@ pub struct Examiner<'a> {
 }
 
 /// The crop that shows `region` well.
-pub(super) fn around(region: Region, shot: &Shot) -> Region {
-    Region::of(crop_around(region, shot.size()), shot.size())
+pub(super) fn around(region: Region, shot: &Shot, framing: Framing) -> Region {
+    Region::of(crop_around(region, shot.size(), framing), shot.size())
 }
 
 impl<'a> Examiner<'a> {
@@ -72,16 +72,18 @@ impl<'a> Examiner<'a> {
     pub(super) fn detect(&mut self, shot: &Shot, crop: Region, side: usize) -> Result<Option<Vec<Detection>>> {
         let Some(detector) = &self.tools.detector else { return Ok(None) };
         let (began, crop) = (Instant::now(), crop.pixels(shot.size()));
-        let found = self.with_picture(shot, |picture| detector.detect(&picture, crop, side))?;
-        self.work.detected(shot, self.masks, (crop, detector.scaled_size(crop, side)), began.elapsed());
+        let levels = self.with_picture(shot, |picture| levels(&picture, crop));
+        let found = self.with_picture(shot, |picture| detector.detect(&picture, crop, levels, side))?;
+        self.work.detected(shot, self.masks, (crop, detector.scaled_size(crop, side)), levels, began.elapsed());
         Ok(Some(found))
     }
 
     /// `baseline_for` is the frame that this one is compared with, if it is the quiet view.
     pub(super) fn ask_topics(&mut self, shot: &Shot, crop: Region, topics: &[Topic], baseline_for: Option<&Shot>) -> Result<Reading> {
         let (model, questions, crop) = (self.model, &self.tools.questions, crop.pixels(shot.size()));
-        let (reading, cost) = self.with_picture(shot, |picture| questions.ask(model, picture, crop, topics))?;
-        self.work.asked(shot, self.masks, cost, baseline_for.map(|shot| shot.order));
+        let levels = self.with_picture(shot, |picture| levels(&picture, crop));
+        let (reading, cost) = self.with_picture(shot, |picture| questions.ask(model, Image { picture, crop, levels, detail: Detail::Low }, topics))?;
+        self.work.asked(shot, self.masks, cost, levels, baseline_for.map(|shot| shot.order));
         self.work.questions.extend(topics.iter().map(|&topic| (topic.name(), questions.text(topic))).map(|(name, (text, opening))| (name, format!("{text} {opening}").trim_end().into())));
         Ok(reading)
     }
@@ -102,7 +104,7 @@ impl<'a> Examiner<'a> {
         let calibration = &self.tools.calibration;
         let mut open: Vec<_> = sightings.filter(|each| each.kind.rests_on().is_none() && calibration.is_possible(each.kind, each.signal)).collect();
         if !open.is_empty() {
-            let topics: Vec<Topic> = open.iter().map(|each| Topic::Is(each.kind)).collect();
+            let topics: Vec<Topic> = open.iter().flat_map(|each| Topic::about(each.kind)).collect();
             let then = self.ask_topics(quiet, crop, &topics, Some(shot))?;
             for each in &mut open {
                 each.signal.rise = now.margin(each.kind).zip(then.margin(each.kind)).map(|(now, then)| now - then);

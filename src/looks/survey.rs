@@ -5,8 +5,8 @@ use watchpost_models::Result;
 use super::examiner::{Examiner, FRAME_SIDE, REGION_SIDE, around};
 use super::{Seen, details};
 use crate::analyzer::Reading;
-use crate::detector::{Detection, NAMED, distinct};
-use crate::evidence::{QUARTERS, Shot};
+use crate::detector::{Detection, NAMED, distinct, support};
+use crate::evidence::{Framing, QUARTERS, Shot};
 use crate::geometry::Region;
 use crate::kind::Kind;
 use crate::validation::{Place, Sighting, Signal, Standard};
@@ -14,10 +14,12 @@ use crate::validation::{Place, Sighting, Signal, Standard};
 /// A kind's margin is this much that of its best closer view, and for the rest that of the whole picture.
 const CLOSER_WEIGHT: f32 = 2.0 / 3.0;
 /// In video, the quarters are read only if a margin this much higher than the whole picture's would matter.
-const BENEFIT_OF_DOUBT: f32 = 1.5;
+const BENEFIT_OF_DOUBT: f32 = 1.0;
 /// With this margin in some quarter, an animal that the detector is unsure of gets a closer view for its species.
 const ANIMAL_MARGIN: f32 = 1.5;
 const MAX_ANIMALS: usize = 3;
+/// The margin that a species needs in any animal but the first.
+const FURTHER_SPECIES: f32 = 2.0;
 
 struct View {
     crop: Region,
@@ -45,6 +47,7 @@ impl Examiner<'_> {
         found.retain(|each| kinds.contains(&each.kind));
         let whole = View { crop: Region::WHOLE, reading: self.ask(shot, Region::WHOLE, &[])?, subject: None };
         seen.details.extend(kinds.iter().filter_map(|&kind| details::count(&found, kind, shot.order)));
+        seen.crowd = details::count(&found, Kind::Person, shot.order).is_some();
 
         let unplaced = |&kind: &Kind| {
             let hopeful = |margin| Signal { margin: margin + BENEFIT_OF_DOUBT, detector: None, rise: None };
@@ -58,7 +61,7 @@ impl Examiner<'_> {
             let subject = views.iter().filter_map(|view| view.subject).find(|each| each.kind == kind.subject());
             let view = best(&views, kind.subject()).unwrap_or(&whole);
             let Some((near, far)) = view.reading.margin(kind).zip(whole.reading.margin(kind)) else { continue };
-            let score = subject.filter(|each| each.kind == kind).map_or(0.0, |each| each.score);
+            let score = support(kind, |kind| views.iter().filter_map(|view| view.subject).find(|each| each.kind == kind).map_or(0.0, |each| each.score));
             let signal = Signal { margin: far + CLOSER_WEIGHT * (near - far), detector: detected.then_some(score), rise: None };
             let region = subject.filter(|each| each.score >= NAMED / 2.0).map_or(view.crop, |each| each.region);
             let mut sighting = Sighting { kind, signal, place: Place { frame: shot.order, region } };
@@ -71,10 +74,13 @@ impl Examiner<'_> {
         let mut first_animal = true;
         for (view, subject) in views.iter().filter_map(|view| Some((view, view.subject?))) {
             seen.details.extend(self.describe(shot, &subject, &view.reading));
+            if subject.kind != Kind::Animal {
+                continue;
+            }
             let species = details::species(&view.reading, Some(&subject), detected, Place { frame: shot.order, region: subject.region });
             // A further animal is mostly a worse view of the same species, so it needs the detector's word too.
-            seen.sightings.extend(species.filter(|each| first_animal || (each.kind != Kind::Wildlife && each.signal.detector >= Some(NAMED))));
-            first_animal &= subject.kind != Kind::Animal;
+            seen.sightings.extend(species.filter(|each| first_animal || (each.signal.margin > FURTHER_SPECIES && each.signal.detector >= Some(NAMED))));
+            first_animal = false;
         }
         Ok(seen)
     }
@@ -94,7 +100,7 @@ impl Examiner<'_> {
         }
         let others = [Kind::Person, Kind::Vehicle, Kind::Package, Kind::Fire].map(|kind| named(kind).next());
         for first in others.into_iter().flatten().chain(animals) {
-            let crop = if first.score > 0.0 { around(first.region, shot) } else { first.region };
+            let crop = if first.score > 0.0 { around(first.region, shot, Framing::CLOSE) } else { first.region };
             let again = self.detect(shot, crop, REGION_SIDE)?.unwrap_or_default();
             let again = again.into_iter().find(|each| each.kind == first.kind && each.region.likeness(first.region) > 0.3);
             let subject = again.map_or(Detection { score: 0.0, car: 0.0, ..first }, |again| Detection { score: first.score * again.score, car: first.car.min(again.car), ..again });

@@ -5,8 +5,8 @@ use watchpost_models::Result;
 use super::examiner::{Examiner, REGION_SIDE, around};
 use super::{Seen, details};
 use crate::analyzer::Reading;
-use crate::detector::{Detection, NAMED};
-use crate::evidence::{Shot, sharpness};
+use crate::detector::{Detection, NAMED, PLAIN, support};
+use crate::evidence::{Framing, Shot, sharpness};
 use crate::geometry::Region;
 use crate::kind::Kind;
 use crate::tracker::Plan;
@@ -16,8 +16,6 @@ use crate::validation::{Place, Sighting, Signal, Standard};
 const SHARPER: f32 = 1.3;
 /// A box this much like a track's region is the thing that moves, and not something behind it.
 const FITS: f32 = 0.3;
-/// With such a box and this score, the subject is no hose, and the quiet view need not be read.
-const PLAIN: f32 = 0.9;
 /// Boxes this alike, in two frames, are of one vehicle that has not moved.
 pub(super) const UNMOVED: f32 = 0.7;
 
@@ -59,10 +57,11 @@ pub(super) fn sightings(kinds: &[Kind], reading: &Reading, found: Option<&[Detec
     let best = |kind: Kind| found.unwrap_or_default().iter().find(|each| each.kind == kind);
     let place = |kind: Kind| Place { region: best(kind.subject()).filter(|each| each.score >= NAMED).map_or(crop.region, |each| each.region), ..crop };
     let sighting = |&kind: &Kind| {
-        let detector = found.map(|_| best(kind).map_or(0.0, |each| each.score));
+        let detector = found.map(|_| support(kind, |kind| best(kind).map_or(0.0, |each| each.score)));
         Some(Sighting { kind, signal: Signal { margin: reading.margin(kind)?, detector, rise: None }, place: place(kind) })
     };
-    kinds.iter().filter_map(sighting).chain(details::species(reading, best(Kind::Animal), found.is_some(), place(Kind::Animal))).collect()
+    let species = details::species(reading, best(Kind::Animal), found.is_some(), place(Kind::Animal));
+    kinds.iter().filter_map(sighting).chain(species).collect()
 }
 
 impl Examiner<'_> {
@@ -73,7 +72,7 @@ impl Examiner<'_> {
         if let Err(why) = self.admit(shot) {
             return Ok(Seen::unreadable(why));
         }
-        let nearby = self.detect(shot, around(region, shot), REGION_SIDE)?;
+        let nearby = self.detect(shot, around(region, shot, Framing::CLOSE), REGION_SIDE)?;
         let (detected, nearby) = (nearby.is_some(), nearby.unwrap_or_default());
         seen.crowd = nearby.iter().filter(|each| each.kind == Kind::Person && each.score >= PLAIN).count() > 1;
         let mut found = at(&nearby, region);
@@ -82,14 +81,15 @@ impl Examiner<'_> {
         let named = found.iter().filter(|each| each.score >= NAMED).max_by(|a, b| fit(a).total_cmp(&fit(b))).copied();
         seen.named = named.map(|named| (named, Place { frame: shot.order, region: named.region }));
 
+        let is_news = |each: &Detection| each.score >= NAMED && !known.contains(&each.kind);
         let ask = match &named {
-            Some(named) => plan.ask_named && (plan.curious || !known.contains(&named.kind) || look.may_have_fallen(named, shot)),
+            Some(named) => plan.ask_named && (plan.curious || found.iter().any(is_news) || look.may_have_fallen(named, shot)),
             None => plan.ask_unnamed,
         };
         if !ask {
             return Ok(seen);
         }
-        let crop = around(named.map_or(region, |named| named.region), shot);
+        let crop = named.map_or(around(region, shot, Framing::LOOSE), |named| around(named.region, shot, Framing::CLOSE));
         let reading = self.ask(shot, crop, details::topics(named.map(|named| named.kind)))?;
         let place = Place { frame: shot.order, region: crop };
         seen.sightings = sightings(&self.kinds(), &reading, detected.then_some(&found), place);
@@ -107,6 +107,7 @@ impl Examiner<'_> {
             _ => comparable,
         });
         let fits = named.is_some_and(|named| named.region.likeness(region) > FITS);
+        // What moves and is plainly named is no hose, so the quiet view need not be read.
         let is_plain = |kind| match kind {
             Kind::Vehicle => named_as(kind, NAMED) || plan.kind == Some(kind),
             _ => (named_as(kind, PLAIN) && fits && plan.moved) || (known.contains(&kind) && !kind.parks()),
@@ -122,10 +123,12 @@ impl Examiner<'_> {
     /// Removes the vehicles that are not what moves, and says whether there were any.
     fn drop_parked(&mut self, look: &TrackLook, shot: &Shot, region: Region, found: &mut Vec<Detection>) -> Result<bool> {
         let vehicle = |each: &Detection| each.kind == Kind::Vehicle;
-        let could_move = |each: &Detection| each.region.share_in(region.widened(0.1)) > 0.5 && each.score >= NAMED;
+        // Someone who walks past a parked car makes its box come and go, so their track needs a plain one.
+        let least = if look.plan.kind.is_some() { PLAIN } else { NAMED };
+        let could_move = |each: &Detection| each.region.share_in(region.widened(0.1)) > 0.5 && each.score >= least;
         let earlier = look.shots.first().filter(|earlier| earlier.order < shot.order && earlier.size() == shot.size());
         let before = match earlier.filter(|_| found.iter().any(|each| vehicle(each) && could_move(each))) {
-            Some(earlier) if self.admit(earlier).is_ok() => self.detect(earlier, around(region, shot), REGION_SIDE)?,
+            Some(earlier) if self.admit(earlier).is_ok() => self.detect(earlier, around(region, shot, Framing::CLOSE), REGION_SIDE)?,
             _ => None,
         };
         let is_new = |each: &Detection| before.as_ref().is_some_and(|before| !before.iter().any(|then| vehicle(then) && then.region.likeness(each.region) > UNMOVED));

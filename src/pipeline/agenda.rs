@@ -18,7 +18,8 @@ const SCAN_GAP: Duration = Duration::from_secs(3);
 const QUIET_AGE: Duration = Duration::from_secs(60);
 /// After a person or a vehicle has gone, the places that changed are looked at: this soon, and this many.
 const AFTERMATH: (Duration, usize) = (Duration::from_secs(1), 3);
-const COUNT_GAP: Duration = Duration::from_secs(20);
+/// People are counted again after the first of these, and then ever less often.
+const COUNT_GAPS: [Duration; 2] = [Duration::from_secs(1), Duration::from_secs(32)];
 
 #[derive(Default)]
 pub struct Agenda {
@@ -33,6 +34,7 @@ pub struct Agenda {
     changed: Vec<Region>,
     count_due: bool,
     next_count: Duration,
+    count_gap: Duration,
     /// Subjects that kept still for so long that they are part of the view, such as a statue.
     fixtures: heapless::HistoryBuf<(Kind, Region), 16>,
 }
@@ -67,7 +69,7 @@ impl Agenda {
 
     /// Forgets what was due for an event that has ended.
     pub fn note_end(&mut self) {
-        (self.stale, self.count_due, self.next_count) = (true, false, Duration::ZERO);
+        (self.stale, self.count_due, self.next_count, self.count_gap) = (true, false, Duration::ZERO, Duration::ZERO);
         (self.aftermath_due, self.changed) = (None, Vec::new());
     }
 
@@ -79,8 +81,10 @@ impl Agenda {
         }
     }
 
-    pub fn survey(&mut self, shot: &Shot) -> Option<Look> {
-        self.survey_due.take_if(|due| *due <= shot.time)?;
+    /// A subject who fills the view changes its light at every step, so the survey is rarer while one is there.
+    pub fn survey(&mut self, shot: &Shot, tracker: &Tracker) -> Option<Look> {
+        let busy = tracker.tracks().any(|track| track.subject.is_some()) && self.last_survey.is_some_and(|last| shot.time < last + 4 * SURVEY_GAP);
+        self.survey_due.take_if(|due| *due <= shot.time && !busy)?;
         self.last_survey = Some(shot.time);
         Some(Look::Survey { shot: shot.clone(), quiet: self.quiet.clone() })
     }
@@ -95,7 +99,8 @@ impl Agenda {
     pub fn spare_look(&mut self, shot: &Shot, gate: &mut MotionGate, tracker: &mut Tracker, asserted: impl Fn(Kind) -> bool) -> Option<Look> {
         let now = shot.time;
         if std::mem::take(&mut self.count_due) {
-            self.next_count = now + COUNT_GAP;
+            self.count_gap = (2 * self.count_gap).clamp(COUNT_GAPS[0], COUNT_GAPS[1]);
+            self.next_count = now + self.count_gap;
             return Some(Look::Count { shot: shot.clone() });
         }
         let aftermath = self.aftermath_due.take_if(|due| *due <= now).is_some();

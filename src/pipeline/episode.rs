@@ -99,7 +99,11 @@ impl<'a> Episode<'a> {
     pub fn add_track_look(&mut self, plan: &Plan, report: Report, tracker: &mut Tracker) -> bool {
         let (seen, answers) = self.event.add(report);
         let asked = !seen.sightings.is_empty();
-        let finding = self.finding(plan.kind, &seen, &answers);
+        let finding = match self.finding(plan.kind, &seen, &answers) {
+            // The crop took in a subject that has a track of its own, and that is what the model saw.
+            Finding::Subject { kind, body: None, more: false } if plan.kind.is_none() && seen.sighting(kind).is_some_and(|each| tracker.has_subject_at(kind, each.place.region)) => Finding::Nothing,
+            finding => finding,
+        };
         if finding == Finding::Unknown && plan.kind.is_none() && plan.over_budget {
             self.event.findings.hinder("there was more motion than the budget of looks allows");
         }

@@ -201,7 +201,7 @@ impl<'a> Watcher<'a> {
         let Some(shot) = self.recent.recent() else { return Ok(false) };
         let asserted = |kind| self.episode.as_ref().is_some_and(|episode| episode.event.ledger().asserts(kind));
         let mut plan = None;
-        let look = self.urgent.take().or_else(|| self.readable.then(|| self.agenda.survey(shot)).flatten());
+        let look = self.urgent.take().or_else(|| self.readable.then(|| self.agenda.survey(shot, &self.tracker)).flatten());
         let look = look.or_else(|| {
             let plan = plan.insert(self.tracker.plan()?).clone();
             let known = Kind::BUILT_IN.iter().chain(&self.camera.view.own_kinds).copied().filter(|&kind| asserted(kind)).collect();
@@ -226,8 +226,9 @@ impl<'a> Watcher<'a> {
             Some(plan) => episode.add_track_look(&plan, report, &mut self.tracker),
             None => {
                 self.agenda.drop_fixtures(&mut report.seen);
+                let crowd = report.seen.crowd;
                 episode.add_other_look(report, &mut self.tracker, self.now);
-                false
+                crowd
             }
         };
         self.tracker.tracks().for_each(|track| episode.follow(track, false));

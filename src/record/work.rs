@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use serde::Serialize;
-use watchpost_kernels::pixels::{Rect, Size};
+use watchpost_kernels::pixels::{Levels, Rect, Size};
 use watchpost_models::{Cost, Detail};
 
 use super::seconds;
@@ -44,11 +44,14 @@ pub struct View {
 pub enum Transform {
     Crop { x: usize, y: usize, width: usize, height: usize },
     Resize { width: usize, height: usize, filter: &'static str },
+    /// The levels, from 0 to 1, that were made black and white.
+    Stretch { black: f32, white: f32 },
 }
 
-fn transforms(Rect { x, y, width, height }: Rect, sizes: &[Size]) -> Vec<Transform> {
+fn transforms(Rect { x, y, width, height }: Rect, sizes: &[Size], levels: Levels) -> Vec<Transform> {
     let resize = |&Size { width, height }| Transform::Resize { width, height, filter: "lanczos3" };
-    std::iter::once(Transform::Crop { x, y, width, height }).chain(sizes.iter().map(resize)).collect()
+    let stretch = (levels != Levels::FULL).then_some(Transform::Stretch { black: levels.black, white: levels.white });
+    std::iter::once(Transform::Crop { x, y, width, height }).chain(sizes.iter().map(resize)).chain(stretch).collect()
 }
 
 #[derive(Debug, Default)]
@@ -81,15 +84,15 @@ impl Work {
         &mut self.frames[index]
     }
 
-    pub fn detected(&mut self, shot: &Shot, masks: &[Polygon], (crop, size): (Rect, Size), time: Duration) {
-        let view = View { shown_to: "detector", transforms: transforms(crop, &[size]), detail: None, baseline_for: None };
+    pub fn detected(&mut self, shot: &Shot, masks: &[Polygon], (crop, size): (Rect, Size), levels: Levels, time: Duration) {
+        let view = View { shown_to: "detector", transforms: transforms(crop, &[size], levels), detail: None, baseline_for: None };
         self.frame(shot, masks).views.push(view);
         self.detecting += time;
     }
 
-    pub fn asked(&mut self, shot: &Shot, masks: &[Polygon], cost: Cost, baseline_for: Option<usize>) {
+    pub fn asked(&mut self, shot: &Shot, masks: &[Polygon], cost: Cost, levels: Levels, baseline_for: Option<usize>) {
         for (rendering, tile) in cost.renderings.iter().flat_map(|each| each.tiles.iter().map(move |tile| (each, tile))) {
-            let view = View { shown_to: "model", transforms: transforms(tile.crop, &tile.sizes), detail: Some(rendering.detail), baseline_for };
+            let view = View { shown_to: "model", transforms: transforms(tile.crop, &tile.sizes, levels), detail: Some(rendering.detail), baseline_for };
             self.frame(shot, masks).views.push(view);
         }
         self.passes.push(cost);

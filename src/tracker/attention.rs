@@ -13,6 +13,8 @@ const SHORTEST_GAP: Duration = Duration::from_millis(550);
 const LONGEST_GAP: Duration = Duration::from_secs(8);
 /// A subject that has not changed is checked this often while it moves.
 const MOVING_GAP: Duration = Duration::from_secs(4);
+/// A person is checked more often, since a fall need not change the outline of their motion.
+const PERSON_GAP: Duration = Duration::from_millis(1500);
 /// Doubts in a row that earn a prompt retry: while the track moves, and while it does not.
 const RETRIES: [u32; 2] = [5, 2];
 /// Passes of the model that are spent on a better view of a known subject.
@@ -100,6 +102,8 @@ impl Track {
         let changed = moved && is_reshaped(self.focus(), region);
         let (urgency, gap) = match &self.subject {
             _ if retry => (Urgency::New, SHORTEST_GAP),
+            // Wind and light stay where they are. What goes somewhere is worth trying again.
+            None if moved && self.travel > 1.0 && self.region.distance(region) > 0.5 => (Urgency::Changed, SHORTEST_GAP),
             None if changed => (Urgency::Changed, 2 * SHORTEST_GAP),
             None if moved => (Urgency::Again, LONGEST_GAP.min(SHORTEST_GAP * (2 << self.looks.empty.map_or(0, |(_, count)| count.min(4))))),
             None => return None,
@@ -107,20 +111,23 @@ impl Track {
             Some(subject) if self.rests(now) && (time < self.last_stirred + REST || subject.missed.is_some()) => (Urgency::Vital, SHORTEST_GAP),
             Some(_) if self.rests(now) => (Urgency::Again, LONGEST_GAP),
             Some(subject) if changed || subject.missed.is_some() || (subject.kind == Kind::Animal && self.looks.asks < 2) => (Urgency::Changed, SHORTEST_GAP),
-            Some(_) => (Urgency::Again, MOVING_GAP),
+            Some(subject) => (Urgency::Again, if subject.kind == Kind::Person { PERSON_GAP } else { MOVING_GAP }),
         };
         (waited >= gap).then_some(urgency)
     }
 
-    /// Before any budget is applied.
-    pub(super) fn plan(&self, now: Duration) -> Plan {
+    /// Before any budget is applied. `vouched` says that another track has just shown its kind to be there.
+    pub(super) fn plan(&self, now: Duration, vouched: bool) -> Plan {
         let Looks { last, last_ask, asks, .. } = self.looks;
         let since_ask = last_ask.map_or(Duration::MAX, |(time, _)| now.saturating_sub(time));
         let grown = last_ask.is_some_and(|(_, then)| self.focus().area() > 2.0 * then.area());
         let refines = asks < REFINEMENTS && (grown || self.kind() == Some(Kind::Animal));
         // A long event repeats itself, so the model's passes thin out, unless the subject has just stopped.
-        let rested = self.rests(now) && last_ask.is_none_or(|(time, _)| time < self.last_moved + REST);
-        let may_ask = self.subject.is_none() || self.is_in_doubt() || self.rests(now) || since_ask >= MOVING_GAP.min(SHORTEST_GAP * (1 + asks / 2));
+        let stopped = self.rests(now) && last_ask.is_none_or(|(time, _)| time < self.last_moved + REST);
+        let was_named = self.subject.as_ref().is_some_and(|subject| subject.kind == Kind::Person && subject.boxes.is_some());
+        let sunk = was_named && last_ask.is_some_and(|(_, then)| self.region.top > then.top + 0.25 * then.height() && self.region.width() > then.width());
+        let may_ask = self.subject.is_none() || self.is_in_doubt() || stopped || sunk || since_ask >= MOVING_GAP.min(SHORTEST_GAP * (1 + asks / 2));
+        let needed = !vouched || self.is_in_doubt() || sunk || (was_named && stopped);
         Plan {
             track: self.id,
             kind: self.kind(),
@@ -130,8 +137,8 @@ impl Track {
             travelled: self.travel > 0.4,
             body: self.subject.as_ref().and_then(|subject| subject.boxes).map(|[_, latest]| latest.region),
             ask_named: may_ask,
-            ask_unnamed: may_ask,
-            curious: self.subject.is_some() && (self.is_in_doubt() || refines || (rested && self.has_moved())),
+            ask_unnamed: may_ask && needed,
+            curious: self.subject.is_some() && (self.is_in_doubt() || (refines && !vouched)),
             over_budget: false,
         }
     }
@@ -141,7 +148,7 @@ impl Track {
     }
 
     pub(super) fn take_in(&mut self, finding: Finding, asked: bool, now: Duration) {
-        let (time, rests) = (self.looks.last.map_or(now, |(time, _)| time), self.rests(now));
+        let ((time, region), rests) = (self.looks.last.unwrap_or((now, self.region)), self.rests(now));
         let looks = &mut self.looks;
         (looks.pending, looks.denied) = (false, finding == Finding::Nothing);
         if asked {
@@ -153,11 +160,11 @@ impl Track {
             (Finding::Subject { kind, body, .. }, known) => {
                 let came = looks.empty.map_or(self.born, |(time, _)| time);
                 known.take_if(|subject| subject.kind != kind);
-                let subject = known.get_or_insert(Subject { kind, came, found: time, last_present: time, boxes: None, alone: true, missed: None });
-                (subject.last_present, subject.missed) = (time, None);
+                let subject = known.get_or_insert(Subject { kind, came, found: time, last_present: time, boxes: None, body: region, alone: true, missed: None });
+                (subject.last_present, subject.missed, subject.body) = (time, None, body.map_or(region, |body| body.region));
                 subject.boxes = body.map(|body| [subject.boxes.map_or(body, |[first, _]| first), body]).or(subject.boxes);
             }
-            (Finding::Unknown, Some(_)) if !rests => {}
+            (Finding::Unknown, Some(subject)) if !rests && time < subject.last_present + MOVING_GAP => {}
             (_, Some(subject)) => {
                 let (since, misses) = subject.missed.unwrap_or((time, 0));
                 subject.missed = Some((since, misses + if rests && finding == Finding::Nothing { MISSES } else { 1 }));

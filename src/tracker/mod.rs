@@ -19,6 +19,8 @@ use crate::kind::Kind;
 use crate::motion::{Blob, Motion};
 
 const MAX_TRACKS: usize = 24;
+/// A subject that was shown this recently spares the model from proving its kind again.
+const VOUCHES: Duration = Duration::from_secs(4);
 
 pub struct Tracker {
     tracks: heapless::Vec<Track, MAX_TRACKS>,
@@ -38,8 +40,8 @@ impl Default for Tracker {
             last_id: 0,
             now: Duration::ZERO,
             detections: Budget::new(16.0, 2.0),
-            named: Budget::new(10.0, 0.5),
-            unnamed: Budget::new(8.0, 0.33),
+            named: Budget::new(10.0, 0.4),
+            unnamed: Budget::new(8.0, 0.25),
             dismissals: Dismissals::default(),
         }
     }
@@ -124,14 +126,16 @@ impl Tracker {
     /// The most pressing look, if one is due and can be afforded. It must be answered with [`Tracker::report`].
     pub fn plan(&mut self) -> Option<Plan> {
         let now = self.now;
-        let due = self.tracks.iter_mut().filter_map(|track| Some((track.urgency(now)?, track)));
-        let (urgency, track) = due.max_by(|a, b| a.0.cmp(&b.0).then(a.1.region.area().total_cmp(&b.1.region.area())))?;
+        let due = self.tracks.iter().enumerate().filter_map(|(index, track)| Some((track.urgency(now)?, track.region.area(), index)));
+        let (urgency, _, index) = due.max_by(|a, b| a.0.cmp(&b.0).then(a.1.total_cmp(&b.1)))?;
+        let vouched = self.is_vouched(&self.tracks[index]);
+        let track = &mut self.tracks[index];
         // Whether a subject has gone or fallen must not wait on a tree that has used up the budget.
         let vital = urgency == attention::Urgency::Vital;
         if !self.detections.spend() && !vital {
             return None;
         }
-        let mut plan = track.plan(now);
+        let mut plan = track.plan(now, vouched);
         plan.curious &= self.named.is_ample();
         plan.ask_named &= vital || self.named.has_some();
         plan.ask_unnamed &= match plan.kind {
@@ -141,6 +145,15 @@ impl Tracker {
         plan.over_budget = !self.unnamed.has_some();
         track.begin_look(now);
         Some(plan)
+    }
+
+    fn is_vouched(&self, own: &Track) -> bool {
+        let mut fresh = self.tracks().filter(|other| other.id != own.id && other.subject.as_ref().is_some_and(|subject| self.now < subject.last_present + VOUCHES));
+        // An unknown scrap beside a subject is its shadow or its sleeve.
+        fresh.any(|other| match own.kind() {
+            None => other.focus().widened(0.1).overlaps(own.region) && own.region.area() < 0.2 * other.focus().area(),
+            kind => other.kind() == kind,
+        })
     }
 
     /// `asked` says whether the model ran, and `named` whether the detector had named the track.
@@ -186,6 +199,10 @@ impl Tracker {
 
     pub fn tracks_mut(&mut self) -> impl Iterator<Item = &mut Track> {
         self.tracks.iter_mut()
+    }
+
+    pub fn has_subject_at(&self, kind: Kind, region: Region) -> bool {
+        self.tracks().any(|track| track.kind() == Some(kind) && track.focus().overlaps(region))
     }
 
     pub fn count(&self, kind: Kind) -> usize {

@@ -34,6 +34,8 @@ pub struct Subject {
     pub last_present: Duration,
     /// The detector's first and latest boxes for it.
     pub boxes: Option<[Place; 2]>,
+    /// Where the last look that showed it found it.
+    pub(super) body: Region,
     pub alone: bool,
     /// When looks began to miss it, and how many have in a row.
     pub(super) missed: Option<(Duration, u32)>,
@@ -91,7 +93,7 @@ impl Track {
 
     /// Its region, or the whole body if only a part of that moves.
     pub fn focus(&self) -> Region {
-        let body = self.subject.as_ref().and_then(|subject| subject.boxes).map(|[_, latest]| latest.region);
+        let body = self.subject.as_ref().map(|subject| subject.body);
         body.filter(|&body| self.region.share_in(body) > 0.5).map_or(self.region, |body| body.union(self.region))
     }
 
@@ -99,7 +101,8 @@ impl Track {
     pub(super) fn gap_to(&self, blob: &Blob) -> Option<f32> {
         let (own, other) = (self.focus(), blob.region);
         let unlike = (own.area() / other.area()).ln().abs();
-        let near = own.widened(0.5).overlaps(other) && (self.subject.is_some() || unlike < 3.0);
+        // A known subject may move only a hand, but a twitching curtain beside it must not lead its track away.
+        let near = if unlike < 2.3 { own.widened(0.5).overlaps(other) } else { self.subject.is_some() && other.share_in(own).max(own.share_in(other)) > 0.5 };
         near.then(|| own.distance(other) + 0.15 * unlike + if self.subject.is_some() { 0.0 } else { 0.2 })
     }
 

@@ -12,6 +12,9 @@ use crate::kind::Kind;
 
 /// A subject that enters a view lifts its margin by 2 to 4, and what was always there does not. Yes from 1.4.
 const RISE: Curve = Curve { midpoint: 1.0, slope: 2.0, detector: 0.0 };
+/// Thin smoke and small animals at night never reach a high margin, but stand well out from their own view. Half of
+/// their rise beyond this is added to their margin, up to 1.
+const CREDITED_RISE: f32 = 1.5;
 /// For a kind with no calibration. Yes from 2.5.
 const WIDE_RISE: Curve = Curve { midpoint: 2.1, slope: 2.0, detector: 0.0 };
 /// With no quiet view either, it is taken to have had this margin, which is high for an empty one.
@@ -119,8 +122,10 @@ impl Calibration {
 
     pub fn probability(&self, kind: Kind, signal: Signal) -> Probability {
         let Signal { margin, detector, rise } = signal;
+        let faint = matches!(kind, Kind::Fire | Kind::Animal);
+        let credit = rise.filter(|_| faint).map_or(0.0, |rise| ((rise - CREDITED_RISE) / 2.0).clamp(0.0, 1.0));
         match self.curves.get(&kind) {
-            Some(curve) => curve.at(margin, detector.unwrap_or(0.0)).min(rise.map_or(Probability(1.0), |rise| RISE.at(rise, 0.0))),
+            Some(curve) => curve.at(margin + credit, detector.unwrap_or(0.0)).min(rise.map_or(Probability(1.0), |rise| RISE.at(rise, 0.0))),
             // A rise that only reaches "probably not" is no evidence.
             None => WIDE_RISE.at(rise.unwrap_or(margin - UNKNOWN_QUIET_MARGIN).min(margin + 2.0), 0.0),
         }

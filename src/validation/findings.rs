@@ -7,7 +7,7 @@ use std::sync::Arc;
 use serde::Serialize;
 
 use super::{Answer, Association, Calibration, Claim, Inference, Ledger, Observation, Place, Probability, Signal, Standing};
-use crate::detector::NAMED;
+use crate::detector::{NAMED, PLAIN};
 use crate::kind::Kind;
 
 /// A yes this sure needs no second look.
@@ -32,7 +32,7 @@ pub enum Verdict {
 pub enum Standard {
     /// Stills are all the evidence there is.
     InView,
-    /// Video gives chance many tries, so a yes must be sure, or repeated on another frame.
+    /// Video gives chance many tries, so a yes must be sure and have a second witness, or be repeated on another frame.
     Moving,
     /// A hose looks the same on every frame, so what keeps still must be new to the view, or sure and named.
     Still,
@@ -61,9 +61,9 @@ pub struct Findings {
     pub(super) calibration: Arc<Calibration>,
     pub(super) ledger: Ledger,
     /// For each kind, its latest yes that still waits for another.
-    waiting: BTreeMap<Kind, Place>,
-    /// For each species, the number of looks and the sums of their margins and scores.
-    species: BTreeMap<Kind, (u32, f32, f32)>,
+    waiting: BTreeMap<Kind, (Place, Probability)>,
+    /// For each species, the number of looks and the sum of their margins.
+    species: BTreeMap<Kind, (u32, f32)>,
     /// Why a look could not be made, and whether any could.
     hindrance: Option<String>,
     looked: bool,
@@ -92,7 +92,6 @@ impl Findings {
     pub fn add(&mut self, sightings: &[Sighting], details: &[Detail], standard: Standard) -> BTreeMap<Kind, Answer> {
         self.looked |= !sightings.is_empty();
         let mut answers = BTreeMap::new();
-        let lying = sightings.iter().any(|each| each.kind == Kind::Fall && self.probability(each) >= SURE);
         let (subjects, resting): (Vec<_>, Vec<_>) = sightings.iter().partition(|each| each.kind.rests_on().is_none());
         for mut sighting in subjects.into_iter().chain(resting).copied() {
             let (kind, support) = (sighting.kind, sighting.kind.rests_on());
@@ -102,8 +101,7 @@ impl Findings {
             let stands = match standard {
                 Standard::InView => true,
                 _ if Kind::SPECIES.contains(&kind) => self.settles_species(&mut sighting),
-                // The detector seldom finds someone who is lying down.
-                _ => self.is_confirmed(&sighting, standard, kind.is_emergency() || (kind == Kind::Person && lying)),
+                _ => self.is_confirmed(&sighting, sightings, standard),
             };
             let answer = self.probability(&sighting).answer();
             let holds = answer == Answer::Yes && stands && support.is_none_or(|support| self.ledger.asserts(support));
@@ -114,7 +112,7 @@ impl Findings {
         self.ledger.associate(Association::PersonLying, &observations, None);
         self.ledger.infer(Inference::Fall, &[Association::PersonLying]);
         for detail in details.iter().filter(|detail| answers.get(&detail.observation.kind().subject()).is_none_or(|&answer| answer == Answer::Yes)) {
-            self.add_detail(detail);
+            self.add_detail(detail, standard);
         }
         answers
     }
@@ -134,27 +132,37 @@ impl Findings {
         }
     }
 
-    fn is_confirmed(&mut self, sighting: &Sighting, standard: Standard, needs_no_name: bool) -> bool {
+    /// `look` is all that was sighted with it.
+    fn is_confirmed(&mut self, sighting: &Sighting, look: &[Sighting], standard: Standard) -> bool {
         let (&Sighting { kind, signal, place }, probability) = (sighting, self.probability(sighting));
-        let near = |earlier: &Place| earlier.region.widened(1.0).overlaps(place.region);
-        let repeated = self.waiting.get(&kind).is_some_and(|earlier| earlier.frame != place.frame && near(earlier));
+        let near = |(earlier, _): &&(Place, _)| earlier.frame != place.frame && earlier.region.widened(1.0).overlaps(place.region);
+        let earlier = self.waiting.get(&kind).filter(near).map(|&(_, probability)| probability);
         match probability.answer() {
-            Answer::Yes => _ = self.waiting.insert(kind, place),
-            Answer::No if repeated => _ = self.waiting.remove(&kind),
+            Answer::Yes => _ = self.waiting.insert(kind, (place, probability)),
+            Answer::No if earlier.is_some() => _ = self.waiting.remove(&kind),
             _ => {}
         }
-        match standard == Standard::Moving || signal.rise.is_some() {
-            true => probability >= SURE || repeated,
-            false => probability >= SURE && (needs_no_name || signal.detector.is_some_and(|score| score >= NAMED)),
+        // The detector knows no fire, and seldom finds someone who is lying down.
+        let lying = kind == Kind::Person && look.iter().any(|each| each.kind == Kind::Fall && self.probability(each) >= SURE);
+        let named = |least| kind.is_emergency() || lying || signal.detector.is_some_and(|score| score >= least);
+        // Over many looks, a person who bends is an animal in one of them, and a deer is a person.
+        let rival = [(Kind::Person, Kind::Animal), (Kind::Animal, Kind::Person)].into_iter().find(|pair| pair.0 == kind);
+        let leads = |rival| look.iter().any(|each| each.kind == rival && each.signal.margin > signal.margin && self.probability(each).answer() == Answer::Yes);
+        let sure = probability >= SURE;
+        match signal.rise {
+            _ if rival.is_some_and(|(_, rival)| self.ledger.asserts(rival) || leads(rival)) => {
+                sure && earlier >= Some(SURE) && (named(PLAIN) || signal.detector.is_none())
+            }
+            Some(_) => sure || earlier.is_some(),
+            None => (sure && named(NAMED)) || (standard == Standard::Moving && earlier.is_some()),
         }
     }
 
     /// Turns the sighting into the mean of all so far: one animal, seen badly, must not be a dog and then a cat too.
     fn settles_species(&mut self, sighting: &mut Sighting) -> bool {
-        let (looks, margins, scores) = self.species.entry(sighting.kind).or_default();
-        (*looks, *margins, *scores) = (*looks + 1, *margins + sighting.signal.margin, *scores + sighting.signal.detector.unwrap_or(0.0));
+        let (looks, margins) = self.species.entry(sighting.kind).or_default();
+        (*looks, *margins) = (*looks + 1, *margins + sighting.signal.margin);
         sighting.signal.margin = *margins / *looks as f32;
-        sighting.signal.detector = sighting.signal.detector.map(|_| *scores / *looks as f32);
         let (enough, probability) = (*looks >= SPECIES_LOOKS, self.probability(sighting));
         if probability.answer() == Answer::No {
             self.ledger.withdraw(sighting.kind);
@@ -162,19 +170,26 @@ impl Findings {
         enough && probability >= SURE
     }
 
-    fn add_detail(&mut self, &Detail { observation, share, passed_check, place }: &Detail) {
+    fn add_detail(&mut self, &Detail { observation, share, passed_check, place }: &Detail, standard: Standard) {
         let kind = observation.kind();
         // The first colour, name or posture stands. Counts add up to a story, so they all do.
         let rivals = |other: Observation| discriminant(&other) == discriminant(&observation) && other.kind() == kind;
         if self.ledger.asserts(kind) && (matches!(observation, Observation::Count(..)) || !self.ledger.observations().any(rivals)) {
-            let (standing, probability) = (if passed_check { Standing::Asserted } else { Standing::Cut }, Probability(share));
+            // In video the detector gets many chances to see a subject twice, so a count must be repeated too.
+            let repeated = self.ledger.weighed().any(|(&other, claim)| other == observation && claim.place.frame != place.frame);
+            let standing = match observation {
+                _ if !passed_check => Standing::Cut,
+                Observation::Count(..) if standard != Standard::InView && !repeated => Standing::Unproven,
+                _ => Standing::Asserted,
+            };
+            let probability = Probability(share);
             self.ledger.observe(observation, Claim { standing, probability, calibrated: false, place, signal: None, rests_on: Vec::new() });
         }
     }
 
     fn doubted(&self) -> impl Iterator<Item = &Observation> {
         let open = |claim: &Claim<_>| claim.standing == Standing::Unproven && claim.probability.answer() != Answer::No;
-        self.ledger.weighed().filter(move |(_, claim)| open(claim)).map(|(statement, _)| statement)
+        self.ledger.weighed().filter(move |(each, claim)| open(claim) && matches!(each, Observation::Present(kind) if kind.rests_on().is_none())).map(|(statement, _)| statement)
     }
 
     pub fn is_in_doubt(&self) -> bool {

@@ -6,7 +6,7 @@ mod findings;
 mod ledger;
 mod story;
 #[cfg(test)]
-mod tests;
+pub(crate) mod tests;
 
 pub use calibration::{Calibration, CalibrationFile, Curve, Signal};
 pub use claim::{Answer, Association, Claim, ClaimRecord, Heading, Inference, Observation, Place, Probability, Standing};

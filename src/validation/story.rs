@@ -35,7 +35,9 @@ pub struct Change {
 impl Journey {
     fn heading(&self) -> Option<Heading> {
         let [from, to]: [Region; 2] = self.ends.map(|end| end.region);
-        let nearer = |from: Region, to: Region| to.height().min(to.width() / from.width() * from.height()) > NEARER.0 * from.height() && to.bottom > from.bottom + NEARER.1;
+        // A box that the edge of the picture cuts grows as its subject comes into view.
+        let whole = |region: Region| region.left.min(region.top) > 0.02 && region.right < 0.98;
+        let nearer = |from: Region, to: Region| whole(from) && to.height().min(to.width() / from.width() * from.height()) > NEARER.0 * from.height() && to.bottom > from.bottom + NEARER.1;
         match to.centre()[0] - from.centre()[0] {
             _ if nearer(from, to) => Some(Heading::Nearer),
             _ if nearer(to, from) => Some(Heading::Farther),

@@ -94,7 +94,7 @@ impl<'a> Subject<'a> {
 
     /// Where it was in the frame that it was asserted on.
     fn position(&self) -> Option<&'static str> {
-        let region = self.ledger.presence(if self.has_fallen() { Kind::Fall } else { self.kind })?.place.region;
+        let region = self.ledger.presence(if self.has_fallen() { Kind::Fall } else if self.setting.still { self.kind } else { self.kind.subject() })?.place.region;
         match (region.left, region.right) {
             _ if self.count().is_some() => None,
             (..0.35, ..0.5) => Some("on the left of the picture"),

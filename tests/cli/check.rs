@@ -11,14 +11,14 @@ fn each_still_gets_its_own_record_in_order() {
     let records = site.records(&["check", "--each", &sample("messi5.jpg"), &sample("fruits.jpg"), "black.png"]);
     assert_eq!(site.stored(), records);
     let [person, fruit, black] = &records[..] else { panic!("{records:?}") };
-    assert_eq!([&person["kinds"], &person["description"]], [&json!(["person"]), &json!("A person is in view.")]);
+    assert_eq!([&person["kinds"], &person["alert"]], [&json!(["person"]), &json!(true)]);
     assert_eq!([&fruit["kinds"], &fruit["alert"], &fruit["title"]], [&json!([]), &json!(false), &json!(null)]);
     assert_eq!([&black["verdict"], &black["reason"]], ["abstained", "the picture is too dark to read"]);
-    assert_eq!([&black["trail"]["tokens"]["input"], &person["trail"]["tokens"]["visual"]], [0, 64]);
+    assert_eq!([&black["trail"]["tokens"]["input"], &fruit["trail"]["tokens"]["visual"]], [0, 5 * 64]);
 
     let frame = &person["trail"]["frames"][0];
     assert_eq!(frame["original_size"], json!([548, 342]));
-    assert_eq!(frame["transforms"][2], json!({ "op": "resize", "width": 512, "height": 512, "filter": "lanczos3" }));
+    assert_eq!(frame["views"][1]["transforms"][2], json!({ "op": "resize", "width": 512, "height": 512, "filter": "lanczos3" }));
 }
 
 #[test]

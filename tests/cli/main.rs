@@ -3,6 +3,8 @@
 mod bad_input;
 mod check;
 mod serve;
+mod stage;
+mod stories;
 mod watch;
 
 use std::io::{BufRead, BufReader};

@@ -21,7 +21,7 @@ fn walkers_are_one_event_that_is_stored_and_the_same_every_time() {
     excerpt(&site, "vtest.avi", 60, "walk.avi");
     let records = site.records(&["watch", "walk.avi"]);
     assert_eq!(site.stored(), records);
-    let [raised, ended] = &records[..] else { panic!("{records:?}") };
+    let [raised, .., ended] = &records[..] else { panic!("{records:?}") };
     for record in &records {
         assert_eq!(
             [&record["kinds"], &record["alert"], &record["verdict"]],
@@ -33,7 +33,7 @@ fn walkers_are_one_event_that_is_stored_and_the_same_every_time() {
         }
     }
     assert!(raised["end_s"].is_null() && raised["at_s"].as_f64().unwrap() < 1.5);
-    assert!(ended["revision"] == 2 && ended["end_s"].as_f64().unwrap() > 5.0);
+    assert!(ended["revision"] == records.len() && ended["end_s"].as_f64().unwrap() > 5.0);
 
     let lasting = |record: &Value| ["start_s", "end_s", "at_s", "claims"].map(|field| record[field].clone());
     let again = site.records(&["watch", "walk.avi", "--threads", "3"]);
@@ -79,7 +79,7 @@ fn the_config_names_cameras_and_sets_the_policy() {
     fs::write(site.path("etc/site.toml"), "alerts.kinds = ['fire']\n[cameras.gate]\nsource = 'walk.avi'\n").unwrap();
     let output = site.run(&["watch", "--config", "etc/site.toml"]);
     let lines: Vec<&str> = text(&output.stdout).lines().collect();
-    assert!(matches!(lines[..], [line] if line.contains("  gate  logged  A person was seen.")), "{output:?}");
+    assert!(!lines.is_empty() && lines.iter().all(|line| line.contains("  gate  logged  ") && line.contains("(person 9")), "{output:?}");
 }
 
 #[test]

@@ -8,5 +8,5 @@ mod shrink;
 
 pub use canvas::Canvas;
 pub use picture::{Channel, Colour, Format, Matrix, Picture, PictureError, Plane, Range, Rect, Size};
-pub use resample::{Normalization, View};
+pub use resample::{Levels, Normalization, View};
 pub use shrink::{Shrinker, Shrunk};

@@ -27,6 +27,25 @@ pub struct View {
 pub struct Normalization {
     pub mean: [f32; 3],
     pub deviation: [f32; 3],
+    /// Stretched first.
+    pub levels: Levels,
+}
+
+impl Normalization {
+    pub const fn new(mean: [f32; 3], deviation: [f32; 3]) -> Self {
+        Self { mean, deviation, levels: Levels::FULL }
+    }
+}
+
+/// The levels, from 0 to 1, that become black and white.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Levels {
+    pub black: f32,
+    pub white: f32,
+}
+
+impl Levels {
+    pub const FULL: Self = Self { black: 0.0, white: 1.0 };
 }
 
 /// For red, green and blue in 0..=255: the weights of the three channels, and a constant.
@@ -122,7 +141,9 @@ impl Pass<'_> {
                 planes.push((bytes.start, self.filter_down(simd, site, bytes, first_row)));
             }
         }
-        let mixes = to_rgb(self.picture.format(), self.picture.colour());
+        let Levels { black, white } = self.normalization.levels;
+        let stretched = |[a, b, c, offset]: [f32; 4]| [a, b, c, offset - 255.0 * black].map(|weight| weight / (white - black));
+        let mixes = to_rgb(self.picture.format(), self.picture.colour()).map(stretched);
         for first_column in (0..width).step_by(LANES) {
             let mut channels = [[simd.splat(0.0); LANES]; 3];
             for (site, channel) in sites.iter().zip(&mut channels) {

@@ -9,7 +9,7 @@ use crate::{assert_close, noise, on_every_isa, seeded};
 const FORMATS: &[Format] =
     &[Format::Grey, Format::Rgb, Format::I420, Format::I422, Format::I444, Format::Nv12, Format::Yuyv];
 /// Leaves levels as 0..=255.
-const LEVELS: Normalization = Normalization { mean: [0.0; 3], deviation: [1.0 / 255.0; 3] };
+const LEVELS: Normalization = Normalization::new([0.0; 3], [1.0 / 255.0; 3]);
 
 /// Lays out `sample(channel, x, y)` as `format` does, with junk between the rows and none after the last.
 fn planes(format: Format, size: Size, sample: impl Fn(usize, usize, usize) -> u8) -> Vec<(Vec<u8>, usize)> {

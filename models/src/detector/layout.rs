@@ -112,9 +112,9 @@ impl Layout {
     /// How the family was trained to see pixels, and whether blue comes first.
     pub fn pixels(self) -> (Normalization, bool) {
         match self {
-            Self::Cells { .. } | Self::Chosen { bytes: true, .. } => (Normalization { mean: [0.0; 3], deviation: [1.0 / 255.0; 3] }, true),
-            Self::Queries { standardized: true, .. } => (Normalization { mean: [0.485, 0.456, 0.406], deviation: [0.229, 0.224, 0.225] }, false),
-            _ => (Normalization { mean: [0.0; 3], deviation: [1.0; 3] }, false),
+            Self::Cells { .. } | Self::Chosen { bytes: true, .. } => (Normalization::new([0.0; 3], [1.0 / 255.0; 3]), true),
+            Self::Queries { standardized: true, .. } => (Normalization::new([0.485, 0.456, 0.406], [0.229, 0.224, 0.225]), false),
+            _ => (Normalization::new([0.0; 3], [1.0; 3]), false),
         }
     }
 

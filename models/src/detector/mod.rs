@@ -11,7 +11,7 @@ use layout::{Scores, sigmoid};
 use onnx::Onnx;
 use serde::Serialize;
 use watchpost_kernels::Cpu;
-use watchpost_kernels::pixels::{Picture, Rect, Size, View};
+use watchpost_kernels::pixels::{Levels, Normalization, Picture, Rect, Size, View};
 
 use crate::families::Detr;
 use crate::layers::FeatureMap;
@@ -97,15 +97,17 @@ impl Detector {
     }
 
     /// Looks at `crop`, at its [`Detector::scaled_size`].
-    pub fn detect(&self, picture: &Picture, crop: Rect, side: usize) -> Result<Vec<Candidate>> {
+    pub fn detect(&self, picture: &Picture, crop: Rect, levels: Levels, side: usize) -> Result<Vec<Candidate>> {
         let _span = tracing::debug_span!("detect").entered();
         if !crop.lies_in(picture.size()) {
             return Err(Error::Request("a crop is not inside its picture".into()));
         }
         let size = self.scaled_size(crop.size(), side);
+        let view = View { crop, sizes: vec![size], window: size.into() };
+        let render = |normalization| self.cpu.resample(picture, &view, Normalization { levels, ..normalization });
         let mut found = match &self.network {
-            Network::Detr(detr) => self.run_detr(detr, picture, crop, size)?,
-            Network::Onnx(onnx) => onnx.detect(&self.cpu, picture, crop, size)?,
+            Network::Detr(detr) => self.run_detr(detr, render(detr.normalization), size)?,
+            Network::Onnx(onnx) => onnx.detect(render(onnx.normalization()), size)?,
         };
         found.retain_mut(|Candidate { edges, .. }| {
             *edges = edges.map(|edge| edge.clamp(0.0, 1.0));
@@ -114,8 +116,7 @@ impl Detector {
         Ok(found)
     }
 
-    fn run_detr(&self, detr: &Detr, picture: &Picture, crop: Rect, size: Size) -> Result<Vec<Candidate>> {
-        let pixels = self.cpu.resample(picture, &View { crop, sizes: vec![size], window: size.into() }, detr.normalization);
+    fn run_detr(&self, detr: &Detr, pixels: Vec<f32>, size: Size) -> Result<Vec<Candidate>> {
         let rows = Tensor::from_vec(pixels, (size.height, 3, size.width), &Device::Cpu)?.transpose(1, 2)?;
         let [logits, boxes] = detr.forward(&self.cpu, &FeatureMap { rows: rows.reshape((size.area(), 3))?, size })?;
         let candidate = |(logits, place): (&Vec<f32>, &Vec<f32>)| {

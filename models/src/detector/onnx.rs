@@ -7,7 +7,7 @@ use rten::{DataType, Dimension, RunOptions, ThreadPool, Value, ValueType};
 use rten_tensor::prelude::{AsView, Layout as _};
 use sha2::{Digest, Sha256};
 use watchpost_kernels::Cpu;
-use watchpost_kernels::pixels::{Picture, Rect, Size, View};
+use watchpost_kernels::pixels::{Normalization, Size};
 
 use super::layout::{Layout, Output};
 use super::{Candidate, labels};
@@ -124,10 +124,13 @@ impl Onnx {
         self.graph.size
     }
 
-    /// `size` fits in the input, and the rest is padded.
-    pub fn detect(&self, cpu: &Cpu, picture: &Picture, crop: Rect, size: Size) -> Result<Vec<Candidate>> {
+    pub fn normalization(&self) -> Normalization {
+        self.layout.pixels().0
+    }
+
+    /// `pixels` are as the kernels render them. Their `size` fits in the input, and the rest is padded.
+    pub fn detect(&self, pixels: Vec<f32>, size: Size) -> Result<Vec<Candidate>> {
         let (input, (normalization, blue_first)) = (self.graph.size, self.layout.pixels());
-        let pixels = cpu.resample(picture, &View { crop, sizes: vec![size], window: size.into() }, normalization);
         let pixel = |channel: usize, y: usize, x: usize| {
             let colour = if blue_first { 2 - channel } else { channel };
             match x < size.width && y < size.height {

@@ -33,9 +33,9 @@ impl Model {
         let visual_tokens = tiles.len() * self.network.tokens_per_tile();
         let mut cost = Cost { renderings, visual_tokens, input_tokens: slots.len(), ..Cost::default() };
         let mut features = Vec::new();
-        for (picture, view) in &tiles {
+        for (image, view) in &tiles {
             let _span = tracing::debug_span!("encode").entered();
-            let tile = timed(&mut cost.preprocess, || self.network.render(&self.cpu, picture, view))?;
+            let tile = timed(&mut cost.preprocess, || self.network.render(&self.cpu, &image.picture, view, image.levels))?;
             features.push(timed(&mut cost.encode, || self.network.encode(&self.cpu, &tile))?);
         }
 

@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 use serde_json::json;
-use watchpost_kernels::pixels::{Picture, Rect, View};
+use watchpost_kernels::pixels::{Levels, Picture, Rect, View};
 
 use super::{Model, Rendering};
 use crate::families::{Piece, SmolVlm};
@@ -20,12 +20,13 @@ pub enum Role {
 pub struct Image<'a> {
     pub picture: Picture<'a>,
     pub crop: Rect,
+    pub levels: Levels,
     pub detail: Detail,
 }
 
 impl<'a> Image<'a> {
     pub fn whole(picture: Picture<'a>, detail: Detail) -> Self {
-        Self { picture, crop: picture.size().into(), detail }
+        Self { picture, crop: picture.size().into(), levels: Levels::FULL, detail }
     }
 }
 
@@ -62,7 +63,7 @@ pub(super) enum Slot {
 #[derive(Default)]
 pub(super) struct Prompt<'a> {
     pub slots: Vec<Slot>,
-    pub tiles: Vec<(Picture<'a>, View)>,
+    pub tiles: Vec<(Image<'a>, View)>,
     pub renderings: Vec<Rendering>,
 }
 
@@ -115,7 +116,7 @@ impl Builder<'_, '_> {
                 Piece::Tile(view) => {
                     let (tile, rows) = (self.prompt.tiles.len(), 0..self.model.network.tokens_per_tile());
                     self.prompt.slots.extend(rows.map(|row| Slot::Tile { tile, row }));
-                    self.prompt.tiles.push((image.picture, view.clone()));
+                    self.prompt.tiles.push((image, view.clone()));
                     rendering.tiles.push(view);
                 }
             }

@@ -134,7 +134,7 @@ impl Detr {
             norm: Norm::layer(loader, "model.decoder.layernorm", width, EPSILON)?,
             classes: Linear::biased(loader, &[("class_labels_classifier", config.id2label.len() + 1)], width)?,
             labels: config.id2label.into_values().collect(),
-            normalization: Normalization { mean: image_mean, deviation: image_std },
+            normalization: Normalization::new(image_mean, image_std),
             encoder,
             decoder,
         })

@@ -3,7 +3,7 @@
 use candle_core::{Device, Tensor};
 use serde::Deserialize;
 use watchpost_kernels::Cpu;
-use watchpost_kernels::pixels::{Picture, Rect, View};
+use watchpost_kernels::pixels::{Levels, Normalization, Picture, Rect, View};
 
 use super::llama::{self, Llama};
 use super::siglip::{self, Siglip};
@@ -79,8 +79,8 @@ impl SmolVlm {
     }
 
     /// The normalized pixels of one tile.
-    pub fn render(&self, cpu: &Cpu, picture: &Picture, view: &View) -> Result<Tensor> {
-        let pixels = cpu.resample(picture, view, self.tiling.normalization());
+    pub fn render(&self, cpu: &Cpu, picture: &Picture, view: &View, levels: Levels) -> Result<Tensor> {
+        let pixels = cpu.resample(picture, view, Normalization { levels, ..self.tiling.normalization() });
         Ok(Tensor::from_vec(pixels, (view.window.height, 3, view.window.width), &Device::Cpu)?)
     }
 

@@ -37,7 +37,7 @@ impl Config {
     }
 
     pub fn normalization(&self) -> Normalization {
-        Normalization { mean: self.image_mean, deviation: self.image_std }
+        Normalization::new(self.image_mean, self.image_std)
     }
 
     pub fn tiling(&self, crop: Rect, detail: Detail) -> Tiling {

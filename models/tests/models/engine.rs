@@ -4,9 +4,9 @@ use std::sync::LazyLock;
 use image::RgbImage;
 use serde::Deserialize;
 use watchpost_kernels::Cpu;
-use watchpost_kernels::pixels::{Colour, Format, Picture, Plane, Size};
+use watchpost_kernels::pixels::{Colour, Format, Levels, Picture, Plane, Size};
 use watchpost_models::{
-    Completion, Detail, Error, Finish, Image, Library, Message, Model, Part, Role, Sampling, catalog,
+    Completion, Detail, Detector, Error, Finish, Image, Library, Message, Model, Part, Question, Role, Sampling, catalog,
 };
 
 static MODEL: LazyLock<Model> = LazyLock::new(|| {
@@ -82,13 +82,42 @@ fn questions_in_one_pass_do_not_see_each_other() {
     let mut questions = vec![cat; 40];
     questions.insert(0, person);
     questions.push(person);
-    let together = MODEL.ask_yes_no(&images, &questions).unwrap();
+    let together = MODEL.weigh(&images, &questions.into_iter().map(Question::yes_no).collect::<Vec<_>>()).unwrap();
+    let margins: Vec<f32> = together.logprobs.iter().map(|pair| pair[0] - pair[1]).collect();
 
     let expected = logprob(&alone, 0, " Yes") - logprob(&alone, 0, " No");
-    assert!((together.margins[0] - expected).abs() < 1e-4, "the first branch is an ordinary prompt");
-    assert!((together.margins[41] - expected).abs() < 0.3 && expected > 2.0, "{:?}", together.margins);
-    assert!(together.margins[1..41].iter().all(|&margin| margin < 0.0), "{:?}", together.margins);
+    assert!((margins[0] - expected).abs() < 1e-4, "the first branch is an ordinary prompt");
+    assert!((margins[41] - expected).abs() < 0.3 && expected > 2.0, "{:?}", margins);
+    assert!(margins[1..41].iter().all(|&margin| margin < 0.0), "{:?}", margins);
     assert_eq!(together.cost.visual_tokens, 64);
+}
+
+#[test]
+fn an_answer_can_be_begun_for_it() {
+    let image = sample("squirrel_cls.jpg");
+    let question = Question { text: "What animal is this?", opening: "It is a", words: &["dog", "squirrel"] };
+    let logprobs = MODEL.weigh(&[Image::whole(picture(&image), Detail::Low)], &[question]).unwrap().logprobs.concat();
+    assert!(logprobs[0] < -4.0 && logprobs[1] > -1.5, "{logprobs:?}");
+}
+
+/// The expected values are transformers' in float32, on the same Lanczos resize.
+#[test]
+fn the_detector_follows_the_float_model() {
+    let pack = Library::from_env().unwrap().open(catalog::find(catalog::DEFAULT_DETECTOR).unwrap()).unwrap();
+    let detector = Detector::load(&pack, Cpu::from_env().unwrap()).unwrap();
+    for (name, label, score, edges) in [
+        ("messi5.jpg", "person", 0.999, [0.106, 0.233, 0.841, 0.971]),
+        ("messi5.jpg", "person", 0.926, [0.658, 0.239, 0.762, 0.407]),
+        ("messi5.jpg", "sports ball", 0.999, [0.609, 0.876, 0.718, 0.994]),
+        ("squirrel_cls.jpg", "bird", 0.994, [0.239, 0.292, 0.719, 0.863]),
+    ] {
+        let image = sample(name);
+        let found = detector.detect(&picture(&image), picture(&image).size().into(), Levels::FULL, 320).unwrap();
+        let close = |found: f32, expected: f32| (found - expected).abs() < 0.02;
+        let placed = found.iter().filter(|each| each.edges.into_iter().zip(edges).all(|(found, expected)| close(found, expected)));
+        let mut scores = placed.flat_map(|each| &each.scores);
+        assert!(scores.any(|&(index, found)| detector.labels()[index] == label && close(found, score)), "{label} in {name}");
+    }
 }
 
 #[test]

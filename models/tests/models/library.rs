@@ -4,7 +4,7 @@ use proptest::prelude::*;
 use proptest::test_runner::{RngSeed, TestRunner};
 use tempfile::TempDir;
 use watchpost_kernels::{Cpu, Isa};
-use watchpost_models::{Detail, Error, Hub, Image, Library, Model, Pack, Progress, Result, catalog};
+use watchpost_models::{Detail, Error, Hub, Image, Library, Model, Pack, Progress, Question, Result, catalog};
 
 use crate::engine::picture;
 use crate::hub::{Behaviour, Server, entry};
@@ -42,11 +42,11 @@ fn every_instruction_set_writes_the_same_pack_and_gives_the_same_answer() {
         let pack =
             site.library.pull(&entry(), &Hub::new(&site.server.url, None), &Cpu::new(isa, 2), &mut |_| ()).unwrap();
         let model = Model::load(&pack, Cpu::new(isa, 2)).unwrap();
-        let answers = model.ask_yes_no(&[Image::whole(picture(&image), Detail::High)], &["Yes", "No No"]).unwrap();
-        (fs::read(pack.path()).unwrap(), answers.margins)
+        let answers = model.weigh(&[Image::whole(picture(&image), Detail::High)], &["Yes", "No No"].map(Question::yes_no)).unwrap();
+        (fs::read(pack.path()).unwrap(), answers.logprobs.concat())
     };
     let reference = run(Isa::REFERENCE);
-    assert!(reference.1.iter().all(|margin| margin.is_normal()) && reference.1[0] != reference.1[1]);
+    assert!(reference.1.iter().all(|margin| margin.is_normal()) && reference.1[0] != reference.1[2]);
     assert!(Isa::available().into_iter().all(|isa| run(isa) == reference));
 }
 
@@ -121,7 +121,7 @@ fn damage_is_never_used_and_a_pull_mends_it() {
     let margins = |bytes: &[u8]| {
         fs::write(&path, bytes).unwrap();
         let model = Model::load(&site.library.open(&entry())?, Cpu::from_env().unwrap())?;
-        Ok(model.ask_yes_no(&[Image::whole(picture(&image), Detail::Low)], &["Yes"])?.margins)
+        Ok(model.weigh(&[Image::whole(picture(&image), Detail::Low)], &[Question::yes_no("Yes")])?.logprobs)
     };
     let expected = margins(&sound).unwrap();
     let config =

@@ -3,4 +3,5 @@
 mod engine;
 mod hub;
 mod library;
+mod onnx;
 mod tiny;
