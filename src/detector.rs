@@ -49,7 +49,10 @@ impl Detector {
     pub fn new(network: watchpost_models::Detector) -> anyhow::Result<Self> {
         let kinds: Vec<_> = network.labels().iter().map(|label| kind_of(label)).collect();
         let name = &network.identity().name;
-        anyhow::ensure!(kinds.iter().any(Option::is_some), "{name} has no class such as person, car or dog; check `detector.labels`");
+        anyhow::ensure!(
+            kinds.iter().any(Option::is_some),
+            "{name} has no class such as person, car or dog; check `detector.labels`"
+        );
         Ok(Self { network, kinds })
     }
 
@@ -67,14 +70,25 @@ impl Detector {
         let mut found = Vec::new();
         for candidate in self.network.detect(picture, crop, levels, side)? {
             let subjects = [Kind::Person, Kind::Vehicle, Kind::Animal, Kind::Package, Kind::Fire];
-            found.extend(subjects.map(|kind| self.read(&candidate, kind, within)).into_iter().filter(|each| each.score >= MIN_SCORE));
+            found.extend(
+                subjects
+                    .map(|kind| self.read(&candidate, kind, within))
+                    .into_iter()
+                    .filter(|each| each.score >= MIN_SCORE),
+            );
         }
         Ok(distinct(found))
     }
 
     fn read(&self, candidate: &Candidate, kind: Kind, within: Region) -> Detection {
         let total = |wanted: &dyn Fn(usize) -> bool| {
-            candidate.scores.iter().filter(|&&(label, _)| wanted(label)).map(|(_, score)| score).fold(0.0, |sum: f32, score| sum + score).min(1.0)
+            candidate
+                .scores
+                .iter()
+                .filter(|&&(label, _)| wanted(label))
+                .map(|(_, score)| score)
+                .fold(0.0, |sum: f32, score| sum + score)
+                .min(1.0)
         };
         Detection {
             kind,

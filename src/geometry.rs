@@ -31,7 +31,8 @@ impl Region {
             let start = ((from * whole as f32).round() as usize).min(whole - 1);
             (start, ((to * whole as f32).round() as usize).clamp(start + 1, whole) - start)
         };
-        let ((x, width), (y, height)) = (span(self.left, self.right, frame.width), span(self.top, self.bottom, frame.height));
+        let ((x, width), (y, height)) =
+            (span(self.left, self.right, frame.width), span(self.top, self.bottom, frame.height));
         Rect { x, y, width, height }
     }
 
@@ -137,7 +138,9 @@ impl Polygon {
 
     fn crossings(&self, y: f32) -> impl Iterator<Item = f32> {
         let sides = self.0.iter().zip(self.0.iter().cycle().skip(1));
-        sides.filter(move |(a, b)| (a[1] > y) != (b[1] > y)).map(move |(a, b)| a[0] + (y - a[1]) / (b[1] - a[1]) * (b[0] - a[0]))
+        sides
+            .filter(move |(a, b)| (a[1] > y) != (b[1] > y))
+            .map(move |(a, b)| a[0] + (y - a[1]) / (b[1] - a[1]) * (b[0] - a[0]))
     }
 
     pub fn contains(&self, [x, y]: [f32; 2]) -> bool {

@@ -24,8 +24,17 @@ pub enum Kind {
 }
 
 impl Kind {
-    pub const BUILT_IN: [Self; 9] =
-        [Self::Fire, Self::Fall, Self::Person, Self::Package, Self::Vehicle, Self::Dog, Self::Cat, Self::Wildlife, Self::Animal];
+    pub const BUILT_IN: [Self; 9] = [
+        Self::Fire,
+        Self::Fall,
+        Self::Person,
+        Self::Package,
+        Self::Vehicle,
+        Self::Dog,
+        Self::Cat,
+        Self::Wildlife,
+        Self::Animal,
+    ];
     pub const SPECIES: [Self; 3] = [Self::Dog, Self::Cat, Self::Wildlife];
 
     pub fn name(self) -> &'static str {

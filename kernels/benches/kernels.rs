@@ -4,7 +4,7 @@ use std::hint::black_box;
 use std::time::Instant;
 
 use watchpost_kernels::pixels::{Colour, Format, Normalization, Picture, Plane, Size, View};
-use watchpost_kernels::{Activation, Cpu, Input, Heads, KvCache, Linear, Matrix, Projections, Rotary, Sight};
+use watchpost_kernels::{Activation, Cpu, Heads, Input, KvCache, Linear, Matrix, Projections, Rotary, Sight};
 
 fn noise(count: usize) -> Vec<f32> {
     (0..count as u32).map(|index| (index.wrapping_mul(2_654_435_761) >> 8) as f32 / 8_388_608.0 - 1.0).collect()
@@ -50,7 +50,9 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
 
     let heads = Heads { queries: 12, keys: 12, size: 64 };
     let rows = noise(1024 * heads.row_width());
-    report("full attention, 1024 tokens", 4 * 1024 * 1024 * 768, "op", || cpu.full_attention(Projections::stacked(heads, &rows)));
+    report("full attention, 1024 tokens", 4 * 1024 * 1024 * 768, "op", || {
+        cpu.full_attention(Projections::stacked(heads, &rows))
+    });
 
     let (heads, tokens) = (Heads { queries: 15, keys: 5, size: 64 }, 1024);
     let (rows, rotary) = (noise(tokens * heads.row_width()), Rotary::new(0..tokens, heads.size, 1e5));

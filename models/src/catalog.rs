@@ -45,8 +45,12 @@ impl Entry {
 
 pub fn entries() -> &'static [Entry] {
     static ENTRIES: LazyLock<[Entry; 3]> = LazyLock::new(|| {
-        [include_str!("../catalog/smolvlm2-500m.toml"), include_str!("../catalog/smolvlm-256m.toml"), include_str!("../catalog/detr-resnet-50.toml")]
-            .map(|text| toml::from_str(text).expect("the built-in catalog is valid"))
+        [
+            include_str!("../catalog/smolvlm2-500m.toml"),
+            include_str!("../catalog/smolvlm-256m.toml"),
+            include_str!("../catalog/detr-resnet-50.toml"),
+        ]
+        .map(|text| toml::from_str(text).expect("the built-in catalog is valid"))
     });
     &*ENTRIES
 }

@@ -13,7 +13,8 @@ mod pack;
 
 pub use detector::{Candidate, Detector, DetectorIdentity};
 pub use engine::{
-    Answers, Completion, Cost, Finish, Image, Message, Model, Part, Question, Rendering, Role, Sampling, Token, TokenChance,
+    Answers, Completion, Cost, Finish, Image, Message, Model, Part, Question, Rendering, Role, Sampling, Token,
+    TokenChance,
 };
 pub use error::{Error, Result};
 pub use families::Detail;

@@ -42,7 +42,13 @@ const ANIMALS: Choices = &[
     ("raccoon", &["raccoon"]),
     ("rabbit", &["rabbit"]),
     ("squirrel", &["squirrel"]),
-    ("wild", &["coyote", "wolf", "boar", "skunk", "opossum", "possum", "badger", "rat", "mouse", "monkey", "leopard", "lion", "elephant", "hedgehog"]),
+    (
+        "wild",
+        &[
+            "coyote", "wolf", "boar", "skunk", "opossum", "possum", "badger", "rat", "mouse", "monkey", "leopard",
+            "lion", "elephant", "hedgehog",
+        ],
+    ),
 ];
 const POSTURES: Choices = &[
     ("lying", &["lying", "laying", "sleeping", "crawling"]),
@@ -111,7 +117,8 @@ pub struct Questions {
 
 impl Questions {
     pub fn new(own: BTreeMap<Kind, String>) -> Self {
-        Self { own }
+        // A bare question gets a weaker yes, even to what is plainly there.
+        Self { own: own.into_iter().map(|(kind, question)| (kind, question + " Answer yes or no.")).collect() }
     }
 
     pub fn own(&self) -> &BTreeMap<Kind, String> {
@@ -141,7 +148,8 @@ impl Questions {
         let words = |topic: &Topic| topic.choices().iter().flat_map(|(_, words)| *words).copied().collect();
         let words: Vec<Vec<&str>> = topics.iter().map(words).collect();
         let texts = topics.iter().map(|&topic| self.text(topic));
-        let questions: Vec<_> = texts.zip(&words).map(|((text, opening), words)| Question { text, opening, words }).collect();
+        let questions: Vec<_> =
+            texts.zip(&words).map(|((text, opening), words)| Question { text, opening, words }).collect();
         let answers = model.weigh(&[image], &questions)?;
         Ok((Reading::new(topics, answers.logprobs), answers.cost))
     }

@@ -24,13 +24,27 @@ impl Reading {
             let mut chances = logprobs.iter().map(|logprob| (logprob - peak).exp());
             let total: f32 = chances.clone().sum();
             let meanings = topic.choices().iter();
-            (topic, meanings.map(|(name, words)| (*name, chances.by_ref().take(words.len()).sum::<f32>() / total)).collect())
+            (
+                topic,
+                meanings
+                    .map(|(name, words)| (*name, chances.by_ref().take(words.len()).sum::<f32>() / total))
+                    .collect(),
+            )
         };
         Self { shares: topics.iter().zip(logprobs).map(shares).collect() }
     }
 
     fn log_odds(&self, topic: Topic, counts: impl Fn(&str) -> bool) -> Option<f32> {
-        let total = |side: bool| Some(self.shares.get(&topic)?.iter().filter(|(name, _)| counts(name) == side).map(|(_, share)| share).sum::<f32>());
+        let total = |side: bool| {
+            Some(
+                self.shares
+                    .get(&topic)?
+                    .iter()
+                    .filter(|(name, _)| counts(name) == side)
+                    .map(|(_, share)| share)
+                    .sum::<f32>(),
+            )
+        };
         Some((total(true)? / total(false)?).ln().clamp(-MAX_LOG_ODDS, MAX_LOG_ODDS))
     }
 
@@ -39,7 +53,9 @@ impl Reading {
         let yes = self.log_odds(Topic::Is(kind), |name| name == "yes");
         match kind {
             Kind::Dog | Kind::Cat => self.log_odds(Topic::Species, |name| name == kind.name()),
-            Kind::Wildlife => self.log_odds(Topic::Species, |name| !["dog", "cat", "livestock", "insect"].contains(&name)),
+            Kind::Wildlife => {
+                self.log_odds(Topic::Species, |name| !["dog", "cat", "livestock", "insect"].contains(&name))
+            }
             // Asked outright, it says yes too readily of someone who bends down, or who lies on a bed.
             Kind::Fall => {
                 let lying = self.log_odds(Topic::Posture, |name| name == "lying")?;
@@ -47,7 +63,9 @@ impl Reading {
             }
             Kind::Fire => Some(yes?.max(self.log_odds(Topic::Burning, |name| name == "yes")? + BURNING_OFFSET)),
             // A moth on the lens is an animal too, but not one to be told of.
-            Kind::Animal if self.choice(Topic::Species).is_some_and(|(name, _)| name == "insect") => Some(yes?.min(0.0)),
+            Kind::Animal if self.choice(Topic::Species).is_some_and(|(name, _)| name == "insect") => {
+                Some(yes?.min(0.0))
+            }
             _ => yes,
         }
     }

@@ -37,7 +37,9 @@ impl Check {
         let camera = self.camera.as_deref().map(|name| app.config.named_view(name)).transpose()?;
         let open_quiet = |path: &PathBuf| {
             let shot = Shot::of_still(Still::open(path)?, 0, &path.display().to_string());
-            readability(&shot.picture()).map(|()| shot).with_context(|| format!("{} cannot be the quiet view", path.display()))
+            readability(&shot.picture())
+                .map(|()| shot)
+                .with_context(|| format!("{} cannot be the quiet view", path.display()))
         };
         let (quiet, outlet) = (self.quiet.as_ref().map(open_quiet).transpose()?, Outlet::open(app)?);
         // Loaded once a picture has opened, so that a mistyped name does not wait for a download.
@@ -56,7 +58,9 @@ impl Check {
                 None => &*loaded.insert(app.pipeline()?),
             };
             let bar = bar.get_or_insert_with(|| app.console.bar("checking", self.frames.len() as u64, "{pos}/{len}"));
-            let view = camera.clone().unwrap_or_else(|| app.config.view(&paths[0].file_stem().unwrap_or_default().to_string_lossy(), false));
+            let view = camera
+                .clone()
+                .unwrap_or_else(|| app.config.view(&paths[0].file_stem().unwrap_or_default().to_string_lossy(), false));
             let mut event = StillEvent::new(pipeline, &view, quiet.clone());
             let stills = std::iter::once(Ok(first)).chain(paths[1..].iter().map(|path| Still::open(path)));
             for (still, path) in stills.zip(paths) {

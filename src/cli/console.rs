@@ -83,7 +83,11 @@ pub fn summary(record: &Record) -> String {
     let odds = |kind: &Kind| {
         let claim = record.claims.iter().find(|claim| claim.id == kind.name())?;
         // Never 100%: a calibration cannot promise that.
-        Some(if claim.calibrated { format!("{kind} {:.0}%", (100.0 * claim.probability.0).min(99.0)) } else { format!("{kind}, uncalibrated") })
+        Some(if claim.calibrated {
+            format!("{kind} {:.0}%", (100.0 * claim.probability.0).min(99.0))
+        } else {
+            format!("{kind}, uncalibrated")
+        })
     };
     let odds = record.kinds.iter().filter_map(odds).collect::<Vec<_>>().join(", ");
     let label = match (record.notify, record.alert) {

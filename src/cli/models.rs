@@ -77,7 +77,8 @@ fn list(app: &App, entry: &Entry) -> Result<()> {
         Err(Error::NotInstalled { .. }) => ("to download", entry.download_bytes()),
         Err(_) => ("damaged", entry.download_bytes()),
     };
-    let (Entry { name, about, licence, repository, revision, .. }, default) = (entry, [catalog::DEFAULT, catalog::DEFAULT_DETECTOR].contains(&&*entry.name));
+    let (Entry { name, about, licence, repository, revision, .. }, default) =
+        (entry, [catalog::DEFAULT, catalog::DEFAULT_DETECTOR].contains(&&*entry.name));
     let json = json!({
         "name": name, "job": entry.job, "default": default, "state": state, "bytes": bytes,
         "repository": repository, "revision": revision, "licence": licence,
@@ -104,9 +105,11 @@ impl App {
     pub(super) fn detector(&self, cpu: &Cpu) -> Result<Option<Detector>> {
         let network = match self.detector_name() {
             name if name.eq_ignore_ascii_case("none") => return Ok(None),
-            path if path.to_lowercase().ends_with(".onnx") => {
-                watchpost_models::Detector::load_onnx(Path::new(path), self.config.detector.labels.as_deref(), cpu.clone())
-            }
+            path if path.to_lowercase().ends_with(".onnx") => watchpost_models::Detector::load_onnx(
+                Path::new(path),
+                self.config.detector.labels.as_deref(),
+                cpu.clone(),
+            ),
             name => watchpost_models::Detector::load(&self.pack(name, Job::Detect)?, cpu.clone()),
         };
         Detector::new(network?).map(Some)
@@ -117,7 +120,11 @@ impl App {
     }
 
     fn pack(&self, name: &str, job: Job) -> Result<Pack> {
-        let wanted = if job == Job::Detect { "a detector; give it to --model" } else { "a vision-language model; give it to --detector" };
+        let wanted = if job == Job::Detect {
+            "a detector; give it to --model"
+        } else {
+            "a vision-language model; give it to --detector"
+        };
         ensure!(catalog::find(name).ok().is_none_or(|entry| entry.job == job), "{name} is not {wanted}");
         let pack = match open(name) {
             Err(Error::NotInstalled { name }) => {

@@ -47,7 +47,10 @@ pub(super) struct ZoneSettings {
 impl CameraSettings {
     pub fn check(&self) -> Result<(), Mistake> {
         if self.zones.len() > MAX_ZONES || self.masks.len() > MAX_MASKS {
-            return Err(Mistake::at(&self.source, format!("a camera has at most {MAX_ZONES} zones and {MAX_MASKS} masks")));
+            return Err(Mistake::at(
+                &self.source,
+                format!("a camera has at most {MAX_ZONES} zones and {MAX_MASKS} masks"),
+            ));
         }
         known("zone", &self.alert_zones, self.zones.keys().cloned())
     }
@@ -60,11 +63,16 @@ impl Config {
         let sensitivity = own.and_then(|own| own.sensitivity).or(self.sensitivity);
         let zone = |(name, zone): (&String, &ZoneSettings)| Zone {
             name: name.as_str().into(),
-            place: zone.place.clone().map_or_else(|| format!("at the {}", name.replace(['_', '-'], " ")), |place| place.0),
+            place: zone
+                .place
+                .clone()
+                .map_or_else(|| format!("at the {}", name.replace(['_', '-'], " ")), |place| place.0),
             shape: zone.points.clone(),
             dwell: zone.dwell_s.map_or(Duration::ZERO, |dwell| dwell.0),
         };
-        let applies = |cameras: &[Spanned<String>]| cameras.is_empty() || (settings && cameras.iter().any(|camera| camera.get_ref() == name));
+        let applies = |cameras: &[Spanned<String>]| {
+            cameras.is_empty() || (settings && cameras.iter().any(|camera| camera.get_ref() == name))
+        };
         Arc::new(CameraView {
             name: name.into(),
             place: own.and_then(|own| own.place.clone()).map(|place| place.0),
@@ -73,7 +81,11 @@ impl Config {
                 masks: own.iter().flat_map(|own| own.masks.clone()).collect(),
             },
             zones: own.iter().flat_map(|own| &own.zones).map(zone).collect(),
-            alert_zones: own.iter().flat_map(|own| &own.alert_zones).map(|zone| zone.get_ref().as_str().into()).collect(),
+            alert_zones: own
+                .iter()
+                .flat_map(|own| &own.alert_zones)
+                .map(|zone| zone.get_ref().as_str().into())
+                .collect(),
             linger: own.and_then(|own| own.linger_s).map_or(DEFAULT_LINGER, |linger| linger.0),
             own_kinds: self.kinds.iter().filter(|(_, kind)| applies(&kind.cameras)).map(|(&kind, _)| kind).collect(),
         })
@@ -92,16 +104,23 @@ impl Config {
             let source = Source::parse(source)?;
             let (base, taken) = (source.name(), |name: &String| cameras.iter().any(|camera| camera.view.name == *name));
             let mut names = std::iter::once(base.clone()).chain((2..).map(|number| format!("{base}-{number}")));
-            cameras.push(Camera { view: self.view(&names.find(|name| !taken(name)).unwrap_or_default(), false), source });
+            cameras
+                .push(Camera { view: self.view(&names.find(|name| !taken(name)).unwrap_or_default(), false), source });
         }
         for (name, settings) in self.cameras.iter().filter(|_| sources.is_empty()) {
             let source = match settings.source.get_ref().trim() {
                 address if address.contains("://") => Source::parse(address),
                 path => Source::parse(&self.folder.join(path).to_string_lossy()),
             };
-            cameras.push(Camera { source: source.with_context(|| format!("camera {name:?}"))?, view: self.view(name, true) });
+            cameras.push(Camera {
+                source: source.with_context(|| format!("camera {name:?}"))?,
+                view: self.view(name, true),
+            });
         }
-        ensure!(!cameras.is_empty(), "there is nothing to watch; name a video file or a camera, or list cameras in --config");
+        ensure!(
+            !cameras.is_empty(),
+            "there is nothing to watch; name a video file or a camera, or list cameras in --config"
+        );
         Ok(cameras)
     }
 }

@@ -99,7 +99,11 @@ impl Mistake {
 }
 
 /// Fails at the first of `names` that is not one of `choices`.
-fn known<'a, T: PartialEq + Display + 'a>(what: &str, names: impl IntoIterator<Item = &'a Spanned<T>>, choices: impl Iterator<Item = T>) -> Result<(), Mistake> {
+fn known<'a, T: PartialEq + Display + 'a>(
+    what: &str,
+    names: impl IntoIterator<Item = &'a Spanned<T>>,
+    choices: impl Iterator<Item = T>,
+) -> Result<(), Mistake> {
     let choices: Vec<T> = choices.collect();
     let Some(name) = names.into_iter().find(|name| !choices.contains(name.get_ref())) else { return Ok(()) };
     let choices = choices.iter().map(T::to_string).collect::<Vec<_>>().join(", ");
@@ -115,7 +119,10 @@ fn read_text(path: &Path) -> Result<String> {
 }
 
 fn parse<T: DeserializeOwned>(text: &str, check: impl Fn(&T) -> Result<(), Mistake>) -> Result<T> {
-    let parsed = toml::from_str(text).map_err(|error| Mistake { offset: error.span().map_or(0, |span| span.start), message: error.message().into() });
+    let parsed = toml::from_str(text).map_err(|error| Mistake {
+        offset: error.span().map_or(0, |span| span.start),
+        message: error.message().into(),
+    });
     parsed.and_then(|value| check(&value).map(|()| value)).map_err(|Mistake { offset, message }| {
         let line = 1 + text.bytes().take(offset).filter(|&byte| byte == b'\n').count();
         // The parser's own report would quote the line, and a misplaced address is quoted in its message too.
@@ -140,7 +147,8 @@ impl Config {
         for path in [&mut config.data, &mut config.calibration, &mut config.detector.labels].into_iter().flatten() {
             *path = folder.join(&path);
         }
-        let is_file = |name: &&mut String| [".pack", ".onnx"].iter().any(|ending| name.to_lowercase().ends_with(ending));
+        let is_file =
+            |name: &&mut String| [".pack", ".onnx"].iter().any(|ending| name.to_lowercase().ends_with(ending));
         for name in [&mut config.model, &mut config.detector.model].into_iter().flatten().filter(is_file) {
             *name = folder.join(&name).to_string_lossy().into();
         }
@@ -150,21 +158,32 @@ impl Config {
     /// What no single value can know: that each name is defined.
     fn check(&self) -> Result<(), Mistake> {
         let kinds = || Kind::BUILT_IN.into_iter().chain(self.kinds.keys().copied());
-        let (cameras, zones) = (|| self.cameras.keys().cloned(), || self.cameras.values().flat_map(|camera| camera.zones.keys().cloned()));
+        let (cameras, zones) =
+            (|| self.cameras.keys().cloned(), || self.cameras.values().flat_map(|camera| camera.zones.keys().cloned()));
         for (count, (kind, settings)) in (1..).zip(&self.kinds) {
             if Kind::BUILT_IN.contains(kind) || count > MAX_OWN_KINDS {
-                return Err(Mistake::at(&settings.question, format!("there may be {MAX_OWN_KINDS} kinds of your own, each with a name that is not built in")));
+                return Err(Mistake::at(
+                    &settings.question,
+                    format!("there may be {MAX_OWN_KINDS} kinds of your own, each with a name that is not built in"),
+                ));
             }
             known("camera", &settings.cameras, cameras())?;
         }
         known("kind", self.alerts.kinds.iter().flatten().chain(self.alerts.severity.keys()), kinds())?;
         for rule in self.rules.values() {
-            known("kind", &rule.kinds, kinds()).and(known("camera", &rule.cameras, cameras())).and(known("zone", &rule.zones, zones()))?;
+            known("kind", &rule.kinds, kinds()).and(known("camera", &rule.cameras, cameras())).and(known(
+                "zone",
+                &rule.zones,
+                zones(),
+            ))?;
             if rule.run.get_ref().is_empty() {
                 return Err(Mistake::at(&rule.run, "`run` needs a program, and then any arguments"));
             }
             if rule.irreversible && rule.inference.is_none() {
-                return Err(Mistake::at(&rule.run, "an irreversible rule must rest on an inference; add one, such as inference = \"fall\""));
+                return Err(Mistake::at(
+                    &rule.run,
+                    "an irreversible rule must rest on an inference; add one, such as inference = \"fall\"",
+                ));
             }
         }
         self.cameras.values().try_for_each(CameraSettings::check)
@@ -189,7 +208,9 @@ impl Config {
     }
 
     pub fn questions(&self) -> Questions {
-        Questions::new(self.kinds.iter().map(|(&kind, settings)| (kind, settings.question.get_ref().0.clone())).collect())
+        Questions::new(
+            self.kinds.iter().map(|(&kind, settings)| (kind, settings.question.get_ref().0.clone())).collect(),
+        )
     }
 
     pub fn titles(&self) -> BTreeMap<Kind, String> {
@@ -197,7 +218,11 @@ impl Config {
     }
 
     pub fn calibration(&self) -> Result<Option<CalibrationFile>> {
-        let read = |path: &PathBuf| read_text(path).and_then(|text| parse(&text, |_| Ok(()))).with_context(|| format!("cannot use the calibration {}", path.display()));
+        let read = |path: &PathBuf| {
+            read_text(path)
+                .and_then(|text| parse(&text, |_| Ok(())))
+                .with_context(|| format!("cannot use the calibration {}", path.display()))
+        };
         self.calibration.as_ref().map(read).transpose()
     }
 }

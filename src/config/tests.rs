@@ -36,10 +36,18 @@ fn summary(text: &str) -> String {
 #[test]
 fn a_file_reads_the_same_however_it_was_saved() {
     let clean = summary(SAMPLE);
-    for part in ["/site/events", "sensitivity: 1.0", "sensitivity: 0.25", "at the front door", "own_kinds: []", "own_kinds: [Own(\"gate_open\")]"] {
+    for part in [
+        "/site/events",
+        "sensitivity: 1.0",
+        "sensitivity: 0.25",
+        "at the front door",
+        "own_kinds: []",
+        "own_kinds: [Own(\"gate_open\")]",
+    ] {
         assert!(clean.contains(part) && !clean.contains("s3cret"), "{part} in {clean}");
     }
-    let saved = SAMPLE.replace('\n', "\r\n").replace("person", "Person").replace("info", "INFO").replace("'fall", "'Fall");
+    let saved =
+        SAMPLE.replace('\n', "\r\n").replace("person", "Person").replace("info", "INFO").replace("'fall", "'Fall");
     assert_eq!(summary(&format!("\u{feff}{saved}")), clean);
 }
 
@@ -50,7 +58,7 @@ fn a_mistake_is_named_with_its_line_and_without_a_password() {
         ("0.25", "25", "line 2: 25 is not from 0 to 1"),
         ("'person'", "'people'", "line 5: there is no kind \"people\""),
         ("/main'", "/main", "line 9: "),
-        ("[cameras.porch]\nsource", "[cameras]\nporch", "line 9: invalid type"),
+        ("[cameras.porch]\nsource", "[cameras]\na_porch", "line 9: invalid type"),
         ("['front_door']", "['door']", "line 11: there is no zone \"door\"; choose from front_door"),
         ("[1, 1]]", "[640, 480]]", "line 12: 640 is not from 0 to 1"),
         ("['yard']", "['garden']", "line 19: there is no camera \"garden\""),
@@ -67,14 +75,19 @@ fn a_mistake_is_named_with_its_line_and_without_a_password() {
 fn a_fall_is_urgent_and_held_wherever_it_is_and_however_quiet_people_are() {
     let policy = Config::parse(SAMPLE, Path::new("")).unwrap().policy();
     let findings = after(Standard::InView, &[&[(Kind::Person, 3.0), (Kind::Fall, 3.0), (Kind::Vehicle, 3.0)]]);
-    assert_eq!(policy.alerting(findings.ledger(), &[]), [(Kind::Fall, Severity::Urgent), (Kind::Person, Severity::Info)]);
+    assert_eq!(
+        policy.alerting(findings.ledger(), &[]),
+        [(Kind::Fall, Severity::Urgent), (Kind::Person, Severity::Info)]
+    );
     assert_eq!(policy.alerting(findings.ledger(), &["front_door".into()]), [(Kind::Fall, Severity::Urgent)]);
     assert_eq!(policy.rules[0].grounds("porch", findings.ledger()).unwrap(), ["lying", "fall"]);
 
     let mut uncalibrated = crate::validation::Findings::new(Default::default());
     let sightings = [Kind::Person, Kind::Fall].map(|kind| crate::validation::tests::sighting(kind, 5.0, 0));
     uncalibrated.add(&sightings, &[], Standard::InView);
-    assert!(uncalibrated.ledger().asserts(Kind::Fall) && policy.rules[0].grounds("porch", uncalibrated.ledger()).is_none());
+    assert!(
+        uncalibrated.ledger().asserts(Kind::Fall) && policy.rules[0].grounds("porch", uncalibrated.ledger()).is_none()
+    );
 }
 
 #[test]

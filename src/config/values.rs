@@ -26,7 +26,11 @@ impl TryFrom<f64> for Seconds {
     type Error = String;
 
     fn try_from(value: f64) -> Result<Self, String> {
-        if (0.0..=86_400.0).contains(&value) { Ok(Self(Duration::from_secs_f64(value))) } else { Err(format!("{value} is not from 0 to 86400 seconds")) }
+        if (0.0..=86_400.0).contains(&value) {
+            Ok(Self(Duration::from_secs_f64(value)))
+        } else {
+            Err(format!("{value} is not from 0 to 86400 seconds"))
+        }
     }
 }
 

@@ -21,16 +21,24 @@ type Point = ([f64; 2], bool);
 pub fn fit(samples: &[&Sample], fused: bool) -> BTreeMap<Kind, Curve> {
     let points = |kind: Kind| {
         // A kind is only ever judged where what it rests on holds.
-        let relevant = samples.iter().filter(move |sample| kind.rests_on().is_none_or(|support| sample.label.truth(support) == Some(true)));
+        let relevant = samples
+            .iter()
+            .filter(move |sample| kind.rests_on().is_none_or(|support| sample.label.truth(support) == Some(true)));
         relevant.filter_map(move |sample| {
             let signals = sample.sightings.iter().filter(|each| each.kind == kind).map(|each| each.signal);
             let signal = signals.max_by(|a, b| a.margin.total_cmp(&b.margin))?;
-            Some(([signal.margin, signal.detector.filter(|_| fused && !Kind::SPECIES.contains(&kind)).unwrap_or(0.0)].map(f64::from), sample.label.truth(kind)?))
+            Some((
+                [signal.margin, signal.detector.filter(|_| fused && !Kind::SPECIES.contains(&kind)).unwrap_or(0.0)]
+                    .map(f64::from),
+                sample.label.truth(kind)?,
+            ))
         })
     };
-    let kinds: std::collections::BTreeSet<Kind> = samples.iter().flat_map(|sample| &sample.sightings).map(|each| each.kind).collect();
+    let kinds: std::collections::BTreeSet<Kind> =
+        samples.iter().flat_map(|sample| &sample.sightings).map(|each| each.kind).collect();
     let curve = |kind: Kind| {
-        let (pooled, prior) = if Kind::SPECIES.contains(&kind) { (&Kind::SPECIES[..], SPECIES_PRIOR) } else { (&[kind][..], PRIOR) };
+        let (pooled, prior) =
+            if Kind::SPECIES.contains(&kind) { (&Kind::SPECIES[..], SPECIES_PRIOR) } else { (&[kind][..], PRIOR) };
         Some((kind, logistic(&pooled.iter().flat_map(|&kind| points(kind)).collect::<Vec<_>>(), prior)?))
     };
     kinds.into_iter().filter_map(curve).collect()
@@ -39,7 +47,8 @@ pub fn fit(samples: &[&Sample], fused: bool) -> BTreeMap<Kind, Curve> {
 /// Minimizes the penalized loss one coefficient at a time, by steps that its curvature bounds, so it cannot overshoot.
 fn logistic(points: &[Point], prior: [f64; 2]) -> Option<Curve> {
     let mean = |side: bool| {
-        let margins: Vec<f64> = points.iter().filter(|&&(_, truth)| truth == side).map(|([margin, _], _)| *margin).collect();
+        let margins: Vec<f64> =
+            points.iter().filter(|&&(_, truth)| truth == side).map(|([margin, _], _)| *margin).collect();
         (margins.len() >= MIN_EXAMPLES).then(|| margins.iter().sum::<f64>() / margins.len() as f64)
     };
     let (high, low) = mean(true).zip(mean(false)).filter(|(high, low)| high > low)?;
@@ -63,7 +72,11 @@ fn logistic(points: &[Point], prior: [f64; 2]) -> Option<Curve> {
         }
     }
     let ([slope, detector, intercept], round) = (weights, |value: f64| (value * 100.0).round() / 100.0);
-    (slope >= 0.01).then(|| Curve { midpoint: round(centre - intercept / slope), slope: round(slope), detector: round(detector) })
+    (slope >= 0.01).then(|| Curve {
+        midpoint: round(centre - intercept / slope),
+        slope: round(slope),
+        detector: round(detector),
+    })
 }
 
 #[cfg(test)]
@@ -73,10 +86,15 @@ mod tests {
     #[test]
     fn a_known_curve_is_recovered() {
         let truth = Curve { midpoint: 1.5, slope: 1.2, detector: 2.0 };
-        let at = |x: f32, score: f32| (0..200).map(move |count| ([x, score].map(f64::from), (count as f32 + 0.5) < 200.0 * truth.at(x, score).0));
+        let at = |x: f32, score: f32| {
+            (0..200).map(move |count| ([x, score].map(f64::from), (count as f32 + 0.5) < 200.0 * truth.at(x, score).0))
+        };
         let points: Vec<Point> = (-8..20).flat_map(|step| at(step as f32 / 4.0, (step & 1) as f32)).collect();
         let Curve { midpoint, slope, detector } = logistic(&points, PRIOR).unwrap();
-        assert!([midpoint - 1.5, slope - 1.2, detector - 2.0].iter().all(|error| error.abs() < 0.03), "{midpoint} {slope} {detector}");
+        assert!(
+            [midpoint - 1.5, slope - 1.2, detector - 2.0].iter().all(|error| error.abs() < 0.03),
+            "{midpoint} {slope} {detector}"
+        );
     }
 
     #[test]

@@ -20,7 +20,10 @@ impl Label {
     /// What is there. A species stands in for `animal`.
     pub fn present(&self) -> impl Iterator<Item = Kind> {
         let named = Kind::SPECIES.iter().any(|&kind| self.truth(kind) == Some(true));
-        self.truth.keys().copied().filter(move |&kind| self.truth(kind) == Some(true) && !(named && kind == Kind::Animal))
+        self.truth
+            .keys()
+            .copied()
+            .filter(move |&kind| self.truth(kind) == Some(true) && !(named && kind == Kind::Animal))
     }
 
     pub fn truth(&self, kind: Kind) -> Option<bool> {

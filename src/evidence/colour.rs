@@ -17,7 +17,8 @@ struct Sample {
 
 impl Sample {
     fn new([red, green, blue]: [f32; 3]) -> Self {
-        let (value, hue) = (red.max(green).max(blue), f32::atan2(3f32.sqrt() * (green - blue), 2.0 * red - green - blue));
+        let (value, hue) =
+            (red.max(green).max(blue), f32::atan2(3f32.sqrt() * (green - blue), 2.0 * red - green - blue));
         Self { hue: hue.to_degrees().rem_euclid(360.0), chroma: value - red.min(green).min(blue), value }
     }
 

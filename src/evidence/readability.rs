@@ -57,7 +57,9 @@ pub fn readability_of_cells(means: &[f32], size: Size) -> Result<(), Unreadable>
 fn change(picture: &Picture, area: Rect, [across, down]: [usize; 2]) -> f32 {
     const SAMPLES_EACH_WAY: usize = 96;
     let luma = picture.luma();
-    let along = |start: usize, length: usize, step: usize| (start..(start + length).saturating_sub(step)).step_by(length.div_ceil(SAMPLES_EACH_WAY));
+    let along = |start: usize, length: usize, step: usize| {
+        (start..(start + length).saturating_sub(step)).step_by(length.div_ceil(SAMPLES_EACH_WAY))
+    };
     let level = |x: usize, y: usize| luma.row(y)[x * luma.step];
     let pixels = along(area.y, area.height, down).flat_map(|y| along(area.x, area.width, across).map(move |x| (x, y)));
     let steps = pixels.map(|(x, y)| u32::from(level(x, y).abs_diff(level(x + across, y + down))));

@@ -31,7 +31,13 @@ impl Shot {
     }
 
     pub fn of_still(still: Still, order: usize, source: &str) -> Self {
-        Self { order, time: Duration::ZERO, source: source.into(), pixels: Pixels::Still(still.into()), sha256: OnceLock::new() }
+        Self {
+            order,
+            time: Duration::ZERO,
+            source: source.into(),
+            pixels: Pixels::Still(still.into()),
+            sha256: OnceLock::new(),
+        }
     }
 
     pub fn picture(&self) -> Picture<'_> {

@@ -12,7 +12,6 @@ use crate::geometry::Region;
 use crate::kind::Kind;
 use crate::validation::{Change, Place, Sighting, Signal, Standard};
 
-
 struct Side<'a> {
     shot: &'a Shot,
     reading: Reading,
@@ -24,8 +23,16 @@ fn change(kind: Kind, with: &Side, without: &Side, region: Region) -> Option<Cha
     let (margin, other) = (with.reading.margin(kind)?, without.reading.margin(kind)?);
     let (signal, region) = match kind {
         Kind::Vehicle => {
-            let is_missing = |each: &Detection| without.found.iter().flatten().all(|other| other.kind != kind || other.region.likeness(each.region) < UNMOVED / 2.0);
-            let vehicle = with.found.iter().flatten().find(|each| each.kind == kind && each.score >= PLAIN && each.region.likeness(region) > 0.3 && is_missing(each))?;
+            let is_missing = |each: &Detection| {
+                without
+                    .found
+                    .iter()
+                    .flatten()
+                    .all(|other| other.kind != kind || other.region.likeness(each.region) < UNMOVED / 2.0)
+            };
+            let vehicle = with.found.iter().flatten().find(|each| {
+                each.kind == kind && each.score >= PLAIN && each.region.likeness(region) > 0.3 && is_missing(each)
+            })?;
             (Signal { margin, detector: Some(vehicle.score), rise: None }, vehicle.region)
         }
         _ => (Signal { margin, detector: None, rise: Some(margin - other) }, region),
@@ -39,15 +46,22 @@ impl Examiner<'_> {
         if let Err(why) = self.admit(shot) {
             return Ok(Seen::unreadable(why));
         }
-        let (crop, mut kinds, mut seen) = (around(region, shot, Framing::LOOSE), self.kinds(), Seen::new(Standard::Still));
-        let now = Side { shot, found: self.detect(shot, crop, REGION_SIDE)?, reading: self.ask(shot, crop, details::topics(None))? };
-        let topics: Vec<Topic> = kinds.iter().filter(|kind| kind.rests_on().is_none()).flat_map(|&kind| Topic::about(kind)).collect();
+        let (crop, mut kinds, mut seen) =
+            (around(region, shot, Framing::LOOSE), self.kinds(), Seen::new(Standard::Still));
+        let now = Side {
+            shot,
+            found: self.detect(shot, crop, REGION_SIDE)?,
+            reading: self.ask(shot, crop, details::topics(None))?,
+        };
+        let topics: Vec<Topic> =
+            kinds.iter().filter(|kind| kind.rests_on().is_none()).flat_map(|&kind| Topic::about(kind)).collect();
         let found = if vehicles { self.detect(quiet, crop, REGION_SIDE)? } else { None };
         let then = Side { shot: quiet, found, reading: self.ask_topics(quiet, crop, &topics, Some(shot))? };
 
         let stays = [Kind::Package, Kind::Vehicle];
         for kind in stays.into_iter().filter(|&kind| vehicles || kind != Kind::Vehicle) {
-            seen.changes.extend([change(kind, &now, &then, region), change(kind, &then, &now, region)].into_iter().flatten());
+            seen.changes
+                .extend([change(kind, &now, &then, region), change(kind, &then, &now, region)].into_iter().flatten());
         }
         kinds.retain(|kind| !stays.contains(kind));
         let found = now.found.map(|found| at(&found, region));
@@ -61,9 +75,11 @@ impl Examiner<'_> {
     /// Any grey blur looks like smoke to the model, so the frame that can still be read must agree.
     pub(super) fn loss(&mut self, before: &Shot, after: &Shot, quiet: Option<&Shot>) -> Result<Seen> {
         let fire = Topic::about(Kind::Fire);
-        let readings = [self.ask_topics(before, Region::WHOLE, &fire, None)?, self.ask_topics(after, Region::WHOLE, &fire, None)?];
+        let readings =
+            [self.ask_topics(before, Region::WHOLE, &fire, None)?, self.ask_topics(after, Region::WHOLE, &fire, None)?];
         let margin = readings.iter().filter_map(|reading| reading.margin(Kind::Fire)).fold(f32::MAX, f32::min);
-        let (signal, place) = (Signal { margin, detector: None, rise: None }, Place { frame: before.order, region: Region::WHOLE });
+        let (signal, place) =
+            (Signal { margin, detector: None, rise: None }, Place { frame: before.order, region: Region::WHOLE });
         let mut sightings = vec![Sighting { kind: Kind::Fire, signal, place }];
         if let Some(quiet) = quiet {
             self.hold_against((before, quiet), (Region::WHOLE, &readings[0]), sightings.iter_mut())?;

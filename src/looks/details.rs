@@ -1,7 +1,7 @@
 //! What more can be said of a subject. The model offers, and the pixels or the detector's box must agree.
 
-use super::examiner::{Examiner, FRAME_SIDE};
 use super::Seen;
+use super::examiner::{Examiner, FRAME_SIDE};
 use crate::analyzer::{Reading, Topic};
 use crate::detector::{Detection, NAMED};
 use crate::evidence::{Shot, has_colour, share_of_colour};
@@ -32,7 +32,12 @@ pub(super) fn topics(kind: Option<Kind>) -> &'static [Topic] {
 }
 
 /// A sighting of each species. `found` is the detector's view of the same animal.
-pub(super) fn species(reading: &Reading, found: Option<&Detection>, detected: bool, place: Place) -> impl Iterator<Item = Sighting> {
+pub(super) fn species(
+    reading: &Reading,
+    found: Option<&Detection>,
+    detected: bool,
+    place: Place,
+) -> impl Iterator<Item = Sighting> {
     Kind::SPECIES.into_iter().enumerate().filter_map(move |(index, kind)| {
         let detector = detected.then(|| found.map_or(0.0, |found| found.species[index]));
         Some(Sighting { kind, signal: Signal { margin: reading.margin(kind)?, detector, rise: None }, place })
@@ -40,7 +45,9 @@ pub(super) fn species(reading: &Reading, found: Option<&Detection>, detected: bo
 }
 
 pub(super) fn wild_name(reading: &Reading, place: Place) -> Option<Detail> {
-    let (name, share) = reading.choice(Topic::Species).filter(|&(name, share)| share >= CALLED && !["dog", "cat", "livestock", "insect", "wild"].contains(&name))?;
+    let (name, share) = reading
+        .choice(Topic::Species)
+        .filter(|&(name, share)| share >= CALLED && !["dog", "cat", "livestock", "insect", "wild"].contains(&name))?;
     Some(Detail { observation: Observation::Called(Kind::Wildlife, name), share, passed_check: true, place })
 }
 
@@ -55,7 +62,12 @@ pub(super) fn count(found: &[Detection], kind: Kind, frame: usize) -> Option<Det
         _ => "several",
     };
     let place = Place { frame, region: certain.iter().map(|each| each.region).reduce(Region::union)? };
-    Some(Detail { observation: Observation::Count(kind, word), share: certain.last()?.score, passed_check: true, place })
+    Some(Detail {
+        observation: Observation::Count(kind, word),
+        share: certain.last()?.score,
+        passed_check: true,
+        place,
+    })
 }
 
 impl Examiner<'_> {
@@ -67,7 +79,8 @@ impl Examiner<'_> {
         if pixels.width.max(pixels.height) < MIN_PIXELS {
             return details;
         }
-        let mut offer = |observation, share, passed_check| details.push(Detail { observation, share, passed_check, place });
+        let mut offer =
+            |observation, share, passed_check| details.push(Detail { observation, share, passed_check, place });
         let offered = |topic| reading.choice(topic).filter(|&(_, share)| share >= OFFERED);
         let (tallness, person) = (region.tallness(shot.size()), kind == Kind::Person);
         let (topic, middle) = match person {
@@ -76,13 +89,22 @@ impl Examiner<'_> {
             false => (Topic::Paint, [0.15, 0.2, 0.85, 0.8]),
         };
         if let Some((colour, share)) = offered(topic) {
-            let shows = |picture: watchpost_kernels::pixels::Picture| has_colour(cpu, &picture).then(|| share_of_colour(cpu, &picture, region.part(Region::new(middle)), colour) >= COLOURED);
+            let shows = |picture: watchpost_kernels::pixels::Picture| {
+                has_colour(cpu, &picture)
+                    .then(|| share_of_colour(cpu, &picture, region.part(Region::new(middle)), colour) >= COLOURED)
+            };
             if let Some(passed) = self.with_picture(shot, shows) {
                 offer(Observation::Colour(kind, colour), share, passed);
             }
         }
-        if let Some((posture @ ("standing" | "walking" | "sitting"), share)) = offered(Topic::Posture).filter(|_| person) {
-            offer(Observation::Posture(posture), share, if posture == "sitting" { tallness < 2.2 } else { tallness >= UPRIGHT });
+        if let Some((posture @ ("standing" | "walking" | "sitting"), share)) =
+            offered(Topic::Posture).filter(|_| person)
+        {
+            offer(
+                Observation::Posture(posture),
+                share,
+                if posture == "sitting" { tallness < 2.2 } else { tallness >= UPRIGHT },
+            );
         }
         if subject.car >= CERTAIN {
             offer(Observation::Called(kind, "car"), subject.car, true);
@@ -92,6 +114,9 @@ impl Examiner<'_> {
 
     pub(super) fn count_people(&mut self, shot: &Shot) -> watchpost_models::Result<Seen> {
         let found = self.detect(shot, Region::WHOLE, FRAME_SIDE)?.unwrap_or_default();
-        Ok(Seen { details: count(&found, Kind::Person, shot.order).into_iter().collect(), ..Seen::new(Standard::Still) })
+        Ok(Seen {
+            details: count(&found, Kind::Person, shot.order).into_iter().collect(),
+            ..Seen::new(Standard::Still)
+        })
     }
 }

@@ -51,7 +51,11 @@ impl<'a> Examiner<'a> {
 
     /// Every kind but the species.
     pub(super) fn kinds(&self) -> Vec<Kind> {
-        Kind::BUILT_IN.into_iter().filter(|kind| !Kind::SPECIES.contains(kind)).chain(self.own.iter().copied()).collect()
+        Kind::BUILT_IN
+            .into_iter()
+            .filter(|kind| !Kind::SPECIES.contains(kind))
+            .chain(self.own.iter().copied())
+            .collect()
     }
 
     pub(super) fn with_picture<T>(&mut self, shot: &Shot, work: impl FnOnce(Picture) -> T) -> T {
@@ -79,18 +83,32 @@ impl<'a> Examiner<'a> {
     }
 
     /// `baseline_for` is the frame that this one is compared with, if it is the quiet view.
-    pub(super) fn ask_topics(&mut self, shot: &Shot, crop: Region, topics: &[Topic], baseline_for: Option<&Shot>) -> Result<Reading> {
+    pub(super) fn ask_topics(
+        &mut self,
+        shot: &Shot,
+        crop: Region,
+        topics: &[Topic],
+        baseline_for: Option<&Shot>,
+    ) -> Result<Reading> {
         let (model, questions, crop) = (self.model, &self.tools.questions, crop.pixels(shot.size()));
         let levels = self.with_picture(shot, |picture| levels(&picture, crop));
-        let (reading, cost) = self.with_picture(shot, |picture| questions.ask(model, Image { picture, crop, levels, detail: Detail::Low }, topics))?;
+        let (reading, cost) = self.with_picture(shot, |picture| {
+            questions.ask(model, Image { picture, crop, levels, detail: Detail::Low }, topics)
+        })?;
         self.work.asked(shot, self.masks, cost, levels, baseline_for.map(|shot| shot.order));
-        self.work.questions.extend(topics.iter().map(|&topic| (topic.name(), questions.text(topic))).map(|(name, (text, opening))| (name, format!("{text} {opening}").trim_end().into())));
+        self.work.questions.extend(
+            topics
+                .iter()
+                .map(|&topic| (topic.name(), questions.text(topic)))
+                .map(|(name, (text, opening))| (name, format!("{text} {opening}").trim_end().into())),
+        );
         Ok(reading)
     }
 
     /// Asks about every kind, and about `extras`.
     pub(super) fn ask(&mut self, shot: &Shot, crop: Region, extras: &[Topic]) -> Result<Reading> {
-        let topics: Vec<Topic> = self.kinds().into_iter().flat_map(Topic::about).chain(extras.iter().copied()).collect();
+        let topics: Vec<Topic> =
+            self.kinds().into_iter().flat_map(Topic::about).chain(extras.iter().copied()).collect();
         self.ask_topics(shot, crop, &topics, None)
     }
 
@@ -102,7 +120,9 @@ impl<'a> Examiner<'a> {
         sightings: impl Iterator<Item = &'s mut Sighting>,
     ) -> Result<()> {
         let calibration = &self.tools.calibration;
-        let mut open: Vec<_> = sightings.filter(|each| each.kind.rests_on().is_none() && calibration.is_possible(each.kind, each.signal)).collect();
+        let mut open: Vec<_> = sightings
+            .filter(|each| each.kind.rests_on().is_none() && calibration.is_possible(each.kind, each.signal))
+            .collect();
         if !open.is_empty() {
             let topics: Vec<Topic> = open.iter().flat_map(|each| Topic::about(each.kind)).collect();
             let then = self.ask_topics(quiet, crop, &topics, Some(shot))?;

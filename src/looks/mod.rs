@@ -19,16 +19,33 @@ use crate::validation::{Change, Detail, Place, Sighting, Standard};
 
 pub enum Look {
     /// All that is in a still.
-    Still { shot: Shot, quiet: Option<Shot> },
+    Still {
+        shot: Shot,
+        quiet: Option<Shot>,
+    },
     /// The whole view of a camera, for a subject that motion cannot have found.
-    Survey { shot: Shot, quiet: Option<Shot> },
+    Survey {
+        shot: Shot,
+        quiet: Option<Shot>,
+    },
     Track(Box<TrackLook>),
     /// A place that differs from the quiet view. `vehicles` says that one has taken part.
-    Change { shot: Shot, quiet: Shot, region: Region, vehicles: bool },
+    Change {
+        shot: Shot,
+        quiet: Shot,
+        region: Region,
+        vehicles: bool,
+    },
     /// How many people are in view.
-    Count { shot: Shot },
+    Count {
+        shot: Shot,
+    },
     /// Whether fire or smoke is why a view was lost: the last frame that could be read, and one that cannot.
-    Loss { before: Shot, after: Shot, quiet: Option<Shot> },
+    Loss {
+        before: Shot,
+        after: Shot,
+        quiet: Option<Shot>,
+    },
 }
 
 #[derive(Clone, Debug)]
@@ -46,7 +63,15 @@ pub struct Seen {
 
 impl Seen {
     fn new(standard: Standard) -> Self {
-        Self { sightings: Vec::new(), details: Vec::new(), changes: Vec::new(), standard, named: None, crowd: false, unreadable: None }
+        Self {
+            sightings: Vec::new(),
+            details: Vec::new(),
+            changes: Vec::new(),
+            standard,
+            named: None,
+            crowd: false,
+            unreadable: None,
+        }
     }
 
     fn unreadable(why: Unreadable) -> Self {

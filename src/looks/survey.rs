@@ -51,7 +51,10 @@ impl Examiner<'_> {
 
         let unplaced = |&kind: &Kind| {
             let hopeful = |margin| Signal { margin: margin + BENEFIT_OF_DOUBT, detector: None, rise: None };
-            let possible = whole.reading.margin(kind).is_some_and(|margin| self.tools.calibration.is_possible(kind, hopeful(margin)));
+            let possible = whole
+                .reading
+                .margin(kind)
+                .is_some_and(|margin| self.tools.calibration.is_possible(kind, hopeful(margin)));
             possible && kind.rests_on().is_none() && !found.iter().any(|each| each.kind == kind && each.score >= NAMED)
         };
         let quarters = if still || kinds.iter().any(unplaced) { &QUARTERS[..] } else { &[] };
@@ -61,8 +64,15 @@ impl Examiner<'_> {
             let subject = views.iter().filter_map(|view| view.subject).find(|each| each.kind == kind.subject());
             let view = best(&views, kind.subject()).unwrap_or(&whole);
             let Some((near, far)) = view.reading.margin(kind).zip(whole.reading.margin(kind)) else { continue };
-            let score = support(kind, |kind| views.iter().filter_map(|view| view.subject).find(|each| each.kind == kind).map_or(0.0, |each| each.score));
-            let signal = Signal { margin: far + CLOSER_WEIGHT * (near - far), detector: detected.then_some(score), rise: None };
+            let score = support(kind, |kind| {
+                views
+                    .iter()
+                    .filter_map(|view| view.subject)
+                    .find(|each| each.kind == kind)
+                    .map_or(0.0, |each| each.score)
+            });
+            let signal =
+                Signal { margin: far + CLOSER_WEIGHT * (near - far), detector: detected.then_some(score), rise: None };
             let region = subject.filter(|each| each.score >= NAMED / 2.0).map_or(view.crop, |each| each.region);
             let mut sighting = Sighting { kind, signal, place: Place { frame: shot.order, region } };
             // A still lists what is in view, so there the quiet view only stands in for a calibration.
@@ -77,9 +87,16 @@ impl Examiner<'_> {
             if subject.kind != Kind::Animal {
                 continue;
             }
-            let species = details::species(&view.reading, Some(&subject), detected, Place { frame: shot.order, region: subject.region });
+            let species = details::species(
+                &view.reading,
+                Some(&subject),
+                detected,
+                Place { frame: shot.order, region: subject.region },
+            );
             // A further animal is mostly a worse view of the same species, so it needs the detector's word too.
-            seen.sightings.extend(species.filter(|each| first_animal || (each.signal.margin > FURTHER_SPECIES && each.signal.detector >= Some(NAMED))));
+            seen.sightings.extend(species.filter(|each| {
+                first_animal || (each.signal.margin > FURTHER_SPECIES && each.signal.detector >= Some(NAMED))
+            }));
             first_animal = false;
         }
         Ok(seen)
@@ -92,19 +109,36 @@ impl Examiner<'_> {
         }
         let named = |kind| found.iter().filter(move |each| each.kind == kind && each.score >= NAMED).copied();
         let mut animals: Vec<Detection> = named(Kind::Animal).take(MAX_ANIMALS).collect();
-        let likeliest = best(&views, Kind::Animal).filter(|view| view.reading.margin(Kind::Animal) >= Some(ANIMAL_MARGIN));
+        let likeliest =
+            best(&views, Kind::Animal).filter(|view| view.reading.margin(Kind::Animal) >= Some(ANIMAL_MARGIN));
         if let Some(crop) = likeliest.map(|view| view.crop).filter(|_| animals.is_empty()) {
-            let mut found = distinct([found.into(), self.detect(shot, crop, REGION_SIDE * 3 / 2)?.unwrap_or_default()].concat());
+            let mut found =
+                distinct([found.into(), self.detect(shot, crop, REGION_SIDE * 3 / 2)?.unwrap_or_default()].concat());
             found.retain(|each| each.kind == Kind::Animal && each.region.overlaps(crop));
-            animals.push(found.first().copied().unwrap_or(Detection { kind: Kind::Animal, score: 0.0, region: crop, species: [0.0; 3], car: 0.0 }));
+            animals.push(found.first().copied().unwrap_or(Detection {
+                kind: Kind::Animal,
+                score: 0.0,
+                region: crop,
+                species: [0.0; 3],
+                car: 0.0,
+            }));
         }
         let others = [Kind::Person, Kind::Vehicle, Kind::Package, Kind::Fire].map(|kind| named(kind).next());
         for first in others.into_iter().flatten().chain(animals) {
             let crop = if first.score > 0.0 { around(first.region, shot, Framing::CLOSE) } else { first.region };
             let again = self.detect(shot, crop, REGION_SIDE)?.unwrap_or_default();
-            let again = again.into_iter().find(|each| each.kind == first.kind && each.region.likeness(first.region) > 0.3);
-            let subject = again.map_or(Detection { score: 0.0, car: 0.0, ..first }, |again| Detection { score: first.score * again.score, car: first.car.min(again.car), ..again });
-            views.push(View { crop, reading: self.ask(shot, crop, details::topics(Some(first.kind)))?, subject: Some(subject) });
+            let again =
+                again.into_iter().find(|each| each.kind == first.kind && each.region.likeness(first.region) > 0.3);
+            let subject = again.map_or(Detection { score: 0.0, car: 0.0, ..first }, |again| Detection {
+                score: first.score * again.score,
+                car: first.car.min(again.car),
+                ..again
+            });
+            views.push(View {
+                crop,
+                reading: self.ask(shot, crop, details::topics(Some(first.kind)))?,
+                subject: Some(subject),
+            });
         }
         Ok(views)
     }

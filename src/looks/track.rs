@@ -34,16 +34,25 @@ impl TrackLook {
     fn sharpest(&self) -> Option<(&Shot, Region)> {
         let (latest, region) = (self.shots.last()?, self.plan.region);
         let score = |shot: &Shot, region: Region| sharpness(&shot.picture(), region.pixels(shot.size()));
-        let whole = self.plan.recent.iter().filter(|place| place.frame != latest.order && place.region.likeness(region) > 0.4);
-        let older = whole.filter_map(|place| Some((self.shots.iter().rev().take(3).find(|shot| shot.order == place.frame)?, place.region)));
-        let scored = older.map(|(shot, region)| (score(shot, region), shot, region)).chain([(SHARPER * score(latest, region), latest, region)]);
+        let whole =
+            self.plan.recent.iter().filter(|place| place.frame != latest.order && place.region.likeness(region) > 0.4);
+        let older = whole.filter_map(|place| {
+            Some((self.shots.iter().rev().take(3).find(|shot| shot.order == place.frame)?, place.region))
+        });
+        let scored = older.map(|(shot, region)| (score(shot, region), shot, region)).chain([(
+            SHARPER * score(latest, region),
+            latest,
+            region,
+        )]);
         scored.max_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, shot, region)| (shot, region))
     }
 
     /// Whether a person's box suggests that they may be on the ground.
     fn may_have_fallen(&self, subject: &Detection, shot: &Shot) -> bool {
         let sunk = self.plan.body.is_some_and(|body| subject.region.top > body.top + 0.25 * body.height());
-        subject.kind == Kind::Person && !self.known.contains(&Kind::Fall) && (sunk || subject.region.tallness(shot.size()) < details::UPRIGHT)
+        subject.kind == Kind::Person
+            && !self.known.contains(&Kind::Fall)
+            && (sunk || subject.region.tallness(shot.size()) < details::UPRIGHT)
     }
 }
 
@@ -55,10 +64,17 @@ pub(super) fn at(found: &[Detection], region: Region) -> Vec<Detection> {
 /// A sighting of each of `kinds`. `found` is None if there is no detector.
 pub(super) fn sightings(kinds: &[Kind], reading: &Reading, found: Option<&[Detection]>, crop: Place) -> Vec<Sighting> {
     let best = |kind: Kind| found.unwrap_or_default().iter().find(|each| each.kind == kind);
-    let place = |kind: Kind| Place { region: best(kind.subject()).filter(|each| each.score >= NAMED).map_or(crop.region, |each| each.region), ..crop };
+    let place = |kind: Kind| Place {
+        region: best(kind.subject()).filter(|each| each.score >= NAMED).map_or(crop.region, |each| each.region),
+        ..crop
+    };
     let sighting = |&kind: &Kind| {
         let detector = found.map(|_| support(kind, |kind| best(kind).map_or(0.0, |each| each.score)));
-        Some(Sighting { kind, signal: Signal { margin: reading.margin(kind)?, detector, rise: None }, place: place(kind) })
+        Some(Sighting {
+            kind,
+            signal: Signal { margin: reading.margin(kind)?, detector, rise: None },
+            place: place(kind),
+        })
     };
     let species = details::species(reading, best(Kind::Animal), found.is_some(), place(Kind::Animal));
     kinds.iter().filter_map(sighting).chain(species).collect()
@@ -83,13 +99,16 @@ impl Examiner<'_> {
 
         let is_news = |each: &Detection| each.score >= NAMED && !known.contains(&each.kind);
         let ask = match &named {
-            Some(named) => plan.ask_named && (plan.curious || found.iter().any(is_news) || look.may_have_fallen(named, shot)),
+            Some(named) => {
+                plan.ask_named && (plan.curious || found.iter().any(is_news) || look.may_have_fallen(named, shot))
+            }
             None => plan.ask_unnamed,
         };
         if !ask {
             return Ok(seen);
         }
-        let crop = named.map_or(around(region, shot, Framing::LOOSE), |named| around(named.region, shot, Framing::CLOSE));
+        let crop =
+            named.map_or(around(region, shot, Framing::LOOSE), |named| around(named.region, shot, Framing::CLOSE));
         let reading = self.ask(shot, crop, details::topics(named.map(|named| named.kind)))?;
         let place = Place { frame: shot.order, region: crop };
         seen.sightings = sightings(&self.kinds(), &reading, detected.then_some(&found), place);
@@ -99,11 +118,16 @@ impl Examiner<'_> {
         };
 
         let named_as = |kind, score| named.is_some_and(|named| named.kind == kind && named.score >= score);
-        let alive = [Kind::Person, Kind::Animal].into_iter().any(|kind| seen.sighting(kind).is_some_and(|each| self.tools.calibration.is_possible(kind, each.signal)));
+        let alive = [Kind::Person, Kind::Animal]
+            .into_iter()
+            .any(|kind| seen.sighting(kind).is_some_and(|each| self.tools.calibration.is_possible(kind, each.signal)));
         let comparable = look.quiet.is_some() && look.same_light;
         seen.sightings.retain(|each| match each.kind {
             kind if plan.kind == Some(kind) || !kind.parks() => true,
-            Kind::Vehicle => named_as(Kind::Vehicle, NAMED) || (look.quiet.is_some() && plan.travelled && !parked && !alive && named.is_none()),
+            Kind::Vehicle => {
+                named_as(Kind::Vehicle, NAMED)
+                    || (look.quiet.is_some() && plan.travelled && !parked && !alive && named.is_none())
+            }
             _ => comparable,
         });
         let fits = named.is_some_and(|named| named.region.likeness(region) > FITS);
@@ -121,17 +145,33 @@ impl Examiner<'_> {
     }
 
     /// Removes the vehicles that are not what moves, and says whether there were any.
-    fn drop_parked(&mut self, look: &TrackLook, shot: &Shot, region: Region, found: &mut Vec<Detection>) -> Result<bool> {
+    fn drop_parked(
+        &mut self,
+        look: &TrackLook,
+        shot: &Shot,
+        region: Region,
+        found: &mut Vec<Detection>,
+    ) -> Result<bool> {
         let vehicle = |each: &Detection| each.kind == Kind::Vehicle;
         // Someone who walks past a parked car makes its box come and go, so their track needs a plain one.
         let least = if look.plan.kind.is_some() { PLAIN } else { NAMED };
-        let could_move = |each: &Detection| each.region.share_in(region.widened(0.1)) > 0.5 && each.score >= least;
+        let could_move = |each: &Detection| {
+            each.region.share_in(region.widened(0.1)) > 0.5 && each.score >= least && !look.plan.rests
+        };
         let earlier = look.shots.first().filter(|earlier| earlier.order < shot.order && earlier.size() == shot.size());
         let before = match earlier.filter(|_| found.iter().any(|each| vehicle(each) && could_move(each))) {
-            Some(earlier) if self.admit(earlier).is_ok() => self.detect(earlier, around(region, shot, Framing::CLOSE), REGION_SIDE)?,
+            Some(earlier) if self.admit(earlier).is_ok() => {
+                self.detect(earlier, around(region, shot, Framing::CLOSE), REGION_SIDE)?
+            }
             _ => None,
         };
-        let is_new = |each: &Detection| before.as_ref().is_some_and(|before| !before.iter().any(|then| vehicle(then) && then.region.likeness(each.region) > UNMOVED));
+        // It was there already, or may have been, behind someone.
+        let explains = |then: &Detection, now: &Detection| match then.kind {
+            Kind::Vehicle => then.region.likeness(now.region) > UNMOVED,
+            _ => then.score >= PLAIN && now.region.share_in(then.region) > 0.3,
+        };
+        let is_new =
+            |each: &Detection| before.as_ref().is_some_and(|before| !before.iter().any(|then| explains(then, each)));
         let parked = |each: &Detection| vehicle(each) && each.score >= NAMED && !(could_move(each) && is_new(each));
         let any = found.iter().any(parked);
         found.retain(|each| !parked(each));

@@ -80,7 +80,12 @@ pub struct MotionGate {
 impl MotionGate {
     pub fn new(settings: MotionSettings) -> Self {
         let sensitivity = if settings.sensitivity.is_nan() { 0.5 } else { settings.sensitivity.clamp(0.0, 1.0) };
-        Self { threshold_scale: (1.0 - 2.0 * sensitivity).exp2(), masks: settings.masks, shrinker: Shrinker::new(GRID_SIDE), view: None }
+        Self {
+            threshold_scale: (1.0 - 2.0 * sensitivity).exp2(),
+            masks: settings.masks,
+            shrinker: Shrinker::new(GRID_SIDE),
+            view: None,
+        }
     }
 
     /// The first picture only becomes the background: a subject in it is found once it moves.
@@ -172,7 +177,10 @@ impl View {
             if total >= MIN_BLOB_STRENGTH * threshold_scale {
                 let moving = self.background.hold(blob, levels, &self.strength, elapsed_s);
                 let cells = blobs::bounds(blob, self.strength.size.width);
-                insert_by_area(&mut motion.blobs, Blob { region: region_of(cells, self.cell_pixels, self.pixels), moving });
+                insert_by_area(
+                    &mut motion.blobs,
+                    Blob { region: region_of(cells, self.cell_pixels, self.pixels), moving },
+                );
             }
         });
         self.background.learn(levels, elapsed_s);

@@ -155,7 +155,13 @@ fn only_the_largest_regions_are_kept() {
         scene.paint(left..left + 8, top..top + 6 + 2 * index, |_| 220.0)
     });
     let frames = film(1, |t| if t == 0.0 { Scene::yard() } else { Scene(crowd.0.clone()) });
-    let heights: Vec<_> = frames[1].1.blobs.iter().map(|blob| blob.region).map(|r| ((r.bottom - r.top) * 240.0).round() as usize).collect();
+    let heights: Vec<_> = frames[1]
+        .1
+        .blobs
+        .iter()
+        .map(|blob| blob.region)
+        .map(|r| ((r.bottom - r.top) * 240.0).round() as usize)
+        .collect();
     assert_eq!(heights, (8..24).rev().map(|index| 6 + 2 * index).collect::<Vec<_>>());
 }
 
@@ -170,7 +176,13 @@ fn any_size_and_any_order_of_times_is_survived() {
         }
         let mut spotted = flat;
         spotted[width * height * 3 / 4..].fill(255);
-        assert!(observe(&mut gate, size, &spotted, 1e6).blobs.iter().map(|blob| blob.region).all(|r| r.right <= 1.0 && r.bottom <= 1.0));
+        assert!(
+            observe(&mut gate, size, &spotted, 1e6)
+                .blobs
+                .iter()
+                .map(|blob| blob.region)
+                .all(|r| r.right <= 1.0 && r.bottom <= 1.0)
+        );
     }
 }
 

@@ -59,7 +59,9 @@ impl Agenda {
     }
 
     pub fn drop_fixtures(&self, seen: &mut Seen) {
-        seen.sightings.retain(|each| !self.fixtures.iter().any(|&(kind, region)| kind == each.kind && region.likeness(each.place.region) > 0.6));
+        seen.sightings.retain(|each| {
+            !self.fixtures.iter().any(|&(kind, region)| kind == each.kind && region.likeness(each.place.region) > 0.6)
+        });
     }
 
     /// Whether the open event still has something to learn here.
@@ -75,7 +77,8 @@ impl Agenda {
 
     /// Call this only with a readable frame, when no event is raised and nothing is in doubt.
     pub fn learn(&mut self, shot: &Shot) {
-        let old = self.quiet.as_ref().is_none_or(|quiet| shot.time >= quiet.time + QUIET_AGE && shot.time < self.next_scan);
+        let old =
+            self.quiet.as_ref().is_none_or(|quiet| shot.time >= quiet.time + QUIET_AGE && shot.time < self.next_scan);
         if (old || self.stale || self.relit) && self.survey_due.is_none() && !self.holds_event_open() {
             (self.quiet, self.relit, self.stale) = (Some(shot.clone()), false, false);
         }
@@ -83,7 +86,8 @@ impl Agenda {
 
     /// A subject who fills the view changes its light at every step, so the survey is rarer while one is there.
     pub fn survey(&mut self, shot: &Shot, tracker: &Tracker) -> Option<Look> {
-        let busy = tracker.tracks().any(|track| track.subject.is_some()) && self.last_survey.is_some_and(|last| shot.time < last + 4 * SURVEY_GAP);
+        let busy = tracker.tracks().any(|track| track.subject.is_some())
+            && self.last_survey.is_some_and(|last| shot.time < last + 4 * SURVEY_GAP);
         self.survey_due.take_if(|due| *due <= shot.time && !busy)?;
         self.last_survey = Some(shot.time);
         Some(Look::Survey { shot: shot.clone(), quiet: self.quiet.clone() })
@@ -96,7 +100,13 @@ impl Agenda {
     }
 
     /// A look for when the tracks need none. `asserted` is what the open event asserts.
-    pub fn spare_look(&mut self, shot: &Shot, gate: &mut MotionGate, tracker: &mut Tracker, asserted: impl Fn(Kind) -> bool) -> Option<Look> {
+    pub fn spare_look(
+        &mut self,
+        shot: &Shot,
+        gate: &mut MotionGate,
+        tracker: &mut Tracker,
+        asserted: impl Fn(Kind) -> bool,
+    ) -> Option<Look> {
         let now = shot.time;
         if std::mem::take(&mut self.count_due) {
             self.count_gap = (2 * self.count_gap).clamp(COUNT_GAPS[0], COUNT_GAPS[1]);
@@ -105,7 +115,11 @@ impl Agenda {
         }
         let aftermath = self.aftermath_due.take_if(|due| *due <= now).is_some();
         let quiet = self.quiet.clone()?;
-        if aftermath || (now >= self.next_scan && !tracker.tracks().any(|track| track.subject.is_some()) && !self.holds_event_open()) {
+        if aftermath
+            || (now >= self.next_scan
+                && !tracker.tracks().any(|track| track.subject.is_some())
+                && !self.holds_event_open())
+        {
             self.next_scan = self.next_scan.max(now + SCAN_GAP);
             let changes = gate.changes_since(&quiet.picture());
             if changes.scene_changed && !self.relit {

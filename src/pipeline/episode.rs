@@ -35,7 +35,16 @@ pub struct Episode<'a> {
 
 impl<'a> Episode<'a> {
     pub fn new(event: Event<'a>, view: &'a CameraView, now: Duration) -> Self {
-        Self { event, view, began: now, last_motion: None, span: None, first_tracks: BTreeMap::new(), trodden: None, view_changed: false }
+        Self {
+            event,
+            view,
+            began: now,
+            last_motion: None,
+            span: None,
+            first_tracks: BTreeMap::new(),
+            trodden: None,
+            view_changed: false,
+        }
     }
 
     pub fn start(&self) -> Duration {
@@ -52,7 +61,9 @@ impl<'a> Episode<'a> {
     }
 
     pub fn is_over(&self, tracker: &Tracker, now: Duration) -> bool {
-        let Some((_, last_there)) = self.span else { return !tracker.tracks().any(Track::is_ripe) && self.last_motion.is_none_or(|last| now >= last + QUIET) };
+        let Some((_, last_there)) = self.span else {
+            return !tracker.tracks().any(Track::is_ripe) && self.last_motion.is_none_or(|last| now >= last + QUIET);
+        };
         let grace = match self.event.ledger().asserts(Kind::Animal) {
             _ if self.view_changed => Duration::ZERO,
             true => ANIMAL_GRACE,
@@ -91,7 +102,11 @@ impl<'a> Episode<'a> {
             self.event.findings.follow(&journey, self.view.linger);
         }
         for (zone, visit) in self.view.zones.iter().zip(&track.visits).filter(|(_, visit)| visit.counts) {
-            self.event.findings.place_in_zone(kind, &zone.name, [visit.came_from_outside, visit.went_out].map(|crossed| crossed && subject.alone));
+            self.event.findings.place_in_zone(
+                kind,
+                &zone.name,
+                [visit.came_from_outside, visit.went_out].map(|crossed| crossed && subject.alone),
+            );
         }
     }
 
@@ -101,14 +116,21 @@ impl<'a> Episode<'a> {
         let asked = !seen.sightings.is_empty();
         let finding = match self.finding(plan.kind, &seen, &answers) {
             // The crop took in a subject that has a track of its own, and that is what the model saw.
-            Finding::Subject { kind, body: None, more: false } if plan.kind.is_none() && seen.sighting(kind).is_some_and(|each| tracker.has_subject_at(kind, each.place.region)) => Finding::Nothing,
+            Finding::Subject { kind, body: None, more: false }
+                if plan.kind.is_none()
+                    && seen.sighting(kind).is_some_and(|each| tracker.has_subject_at(kind, each.place.region)) =>
+            {
+                Finding::Nothing
+            }
             finding => finding,
         };
         if finding == Finding::Unknown && plan.kind.is_none() && plan.over_budget {
             self.event.findings.hinder("there was more motion than the budget of looks allows");
         }
         if let Finding::Subject { kind, .. } = finding {
-            let beside = answers.iter().filter(|&(&other, &answer)| other != kind && other.rests_on().is_none() && answer == Answer::Yes);
+            let beside = answers
+                .iter()
+                .filter(|&(&other, &answer)| other != kind && other.rests_on().is_none() && answer == Answer::Yes);
             for (&other, _) in beside {
                 self.event.place_without_track(other);
                 if (kind, other) == (Kind::Person, Kind::Package) {
@@ -123,17 +145,32 @@ impl<'a> Episode<'a> {
 
     fn finding(&self, known: Option<Kind>, seen: &Seen, answers: &BTreeMap<Kind, Answer>) -> Finding {
         let ledger = self.event.ledger();
-        let named = seen.named.map(|(detection, _)| detection.kind).filter(|kind| answers.get(kind) != Some(&Answer::No));
-        let shown = known.into_iter().chain(SUBJECTS).chain(self.view.own_kinds.iter().copied()).filter(|kind| answers.get(kind) == Some(&Answer::Yes));
-        let open = || answers.iter().filter(|&(kind, &answer)| answer != Answer::No && !ledger.asserts(*kind) && !Kind::SPECIES.contains(kind));
+        let named =
+            seen.named.map(|(detection, _)| detection.kind).filter(|kind| answers.get(kind) != Some(&Answer::No));
+        let shown = known
+            .into_iter()
+            .chain(SUBJECTS)
+            .chain(self.view.own_kinds.iter().copied())
+            .filter(|kind| answers.get(kind) == Some(&Answer::Yes));
+        let open = || {
+            answers.iter().filter(|&(kind, &answer)| {
+                answer != Answer::No && !ledger.asserts(*kind) && !Kind::SPECIES.contains(kind)
+            })
+        };
         match named.into_iter().chain(shown).find(|&kind| ledger.asserts(kind)) {
             _ if seen.unreadable.is_some() => Finding::Unreadable,
             Some(kind) => {
                 let body = seen.named.filter(|(detection, _)| detection.kind == kind).map(|(_, place)| place);
-                Finding::Subject { kind, body, more: open().any(|(kind, &answer)| answer == Answer::Yes || kind.is_emergency()) }
+                Finding::Subject {
+                    kind,
+                    body,
+                    more: open().any(|(kind, &answer)| answer == Answer::Yes || kind.is_emergency()),
+                }
             }
             None if answers.is_empty() => Finding::Unknown,
-            None if answers.iter().any(|(kind, &answer)| answer != Answer::No && !Kind::SPECIES.contains(kind)) => Finding::Doubt,
+            None if answers.iter().any(|(kind, &answer)| answer != Answer::No && !Kind::SPECIES.contains(kind)) => {
+                Finding::Doubt
+            }
             None => Finding::Nothing,
         }
     }

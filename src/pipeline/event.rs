@@ -112,7 +112,8 @@ impl<'a> Event<'a> {
 
     fn words(&self, withdrawn: &[Kind]) -> Option<Words> {
         let (place, zones, titles) = (self.view.place.as_deref(), &self.view.zones[..], &self.pipeline.titles);
-        let words = Words::of(self.ledger(), Setting { still: self.still, place, zones, titles, many: &self.many, withdrawn });
+        let words =
+            Words::of(self.ledger(), Setting { still: self.still, place, zones, titles, many: &self.many, withdrawn });
         words.or_else(|| self.notice.clone().map(|(words, _)| words))
     }
 
@@ -138,7 +139,8 @@ impl<'a> Event<'a> {
     /// Takes the policy's actions for this revision. Gives its severity, and whether it sounds.
     fn act(&mut self, gist: &Gist, withdrawn: &[Kind]) -> (Severity, bool) {
         let (revision, ledger) = (self.revision, self.findings.ledger());
-        let severities = gist.alerting.iter().map(|&(_, severity)| severity).chain(self.notice.as_ref().map(|notice| notice.1));
+        let severities =
+            gist.alerting.iter().map(|&(_, severity)| severity).chain(self.notice.as_ref().map(|notice| notice.1));
         let severity = severities.max().unwrap_or(Severity::None);
         if !withdrawn.is_empty() {
             self.actions.push(Action::Withdraw { revision, kinds: withdrawn.into() });
@@ -146,11 +148,18 @@ impl<'a> Event<'a> {
         }
         let sounds = severity > self.sounded;
         if sounds {
-            self.actions.push(Action::Alert { revision, severity, kinds: gist.alerting.iter().map(|&(kind, _)| kind).collect() });
+            self.actions.push(Action::Alert {
+                revision,
+                severity,
+                kinds: gist.alerting.iter().map(|&(kind, _)| kind).collect(),
+            });
             self.sounded = severity;
         }
         for rule in &self.pipeline.policy.rules {
-            let done = self.actions.iter().any(|action| matches!(action, Action::Rule { rule: name, .. } if *name == rule.name));
+            let done = self
+                .actions
+                .iter()
+                .any(|action| matches!(action, Action::Rule { rule: name, .. } if *name == rule.name));
             if let Some(rests_on) = rule.grounds(&self.view.name, ledger).filter(|_| !done) {
                 let state = if rule.irreversible { RuleState::Held } else { RuleState::Started };
                 self.actions.push(Action::Rule { revision, rule: rule.name.clone(), state, rests_on });
@@ -163,7 +172,8 @@ impl<'a> Event<'a> {
     pub fn revise(&mut self, start: Moment, at: Duration, end: Option<Moment>) -> Record {
         self.revision += 1;
         let (gist, start) = (self.gist(), *self.start.get_or_insert(start));
-        let withdrawn: Vec<Kind> = self.told.kinds.iter().copied().filter(|&kind| !self.ledger().asserts(kind)).collect();
+        let withdrawn: Vec<Kind> =
+            self.told.kinds.iter().copied().filter(|&kind| !self.ledger().asserts(kind)).collect();
         let ((severity, notify), (verdict, reason)) = (self.act(&gist, &withdrawn), self.findings.verdict());
         let (title, description) = self.words(&withdrawn).map(|words| (words.title, words.description)).unzip();
         let (mut trail, calibration) = (self.trail.clone(), &self.pipeline.tools.calibration);
@@ -185,7 +195,12 @@ impl<'a> Event<'a> {
             at_time: Timestamp::now(),
             kinds,
             withdrawn,
-            uncalibrated: Kind::BUILT_IN.iter().chain(&self.view.own_kinds).copied().filter(|&kind| !calibration.covers(kind)).collect(),
+            uncalibrated: Kind::BUILT_IN
+                .iter()
+                .chain(&self.view.own_kinds)
+                .copied()
+                .filter(|&kind| !calibration.covers(kind))
+                .collect(),
             alert: severity > Severity::None,
             notify,
             severity,

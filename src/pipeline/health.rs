@@ -40,9 +40,10 @@ pub struct Health {
 }
 
 impl Health {
-    pub fn note(&mut self, now: Duration, scene_changed: bool, fault: Option<Unreadable>) -> Option<Turn> {
+    /// `upheaval` is a change over most of the picture.
+    pub fn note(&mut self, now: Duration, upheaval: bool, fault: Option<Unreadable>) -> Option<Turn> {
         let elapsed = now.saturating_sub(std::mem::replace(&mut self.last_sample, now));
-        if scene_changed {
+        if upheaval {
             self.last_upheaval = Some(now);
         }
         match (fault, &mut self.loss) {

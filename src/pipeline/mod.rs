@@ -89,10 +89,12 @@ impl Pipeline {
     fn begin(&self, look: Look, view: &Arc<CameraView>) -> Result<Pending> {
         let (tools, view, asked, (reply, report)) = (self.tools.clone(), view.clone(), Instant::now(), mpsc::channel());
         self.worker.submit(move |model| {
-            let (queue, mut examiner) = (asked.elapsed(), Examiner::new(model, &tools, &view.motion.masks, &view.own_kinds));
+            let (queue, mut examiner) =
+                (asked.elapsed(), Examiner::new(model, &tools, &view.motion.masks, &view.own_kinds));
             let seen = look.take(&mut examiner);
             // The camera may have stopped, and then nobody is left to tell.
-            let _ = reply.send(seen.map(|seen| Report { seen, work: examiner.into_work(), queue, total: asked.elapsed() }));
+            let _ =
+                reply.send(seen.map(|seen| Report { seen, work: examiner.into_work(), queue, total: asked.elapsed() }));
         })?;
         Ok(Pending(report))
     }

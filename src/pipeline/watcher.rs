@@ -122,7 +122,8 @@ impl<'a> Watcher<'a> {
         // A picture does not become corrupt without changing.
         let suspect = !self.readable || motion.scene_changed || !motion.blobs.is_empty();
         let fault = fault.or_else(|| (suspect && is_corrupt(&shot.picture())).then_some(Unreadable::Corrupt));
-        if let Some(turn) = self.health.note(self.now, motion.scene_changed, fault) {
+        let upheaval = motion.scene_changed || motion.blobs.iter().map(|blob| blob.region.area()).sum::<f32>() > 0.5;
+        if let Some(turn) = self.health.note(self.now, upheaval, fault) {
             self.turn(turn, Some(&shot))?;
         }
         let was_readable = std::mem::replace(&mut self.readable, fault.is_none());
@@ -145,7 +146,11 @@ impl<'a> Watcher<'a> {
             (Turn::Lost, Some(after)) => {
                 self.outage.insert(Event::new(self.pipeline, &self.camera.view, false)).exhibit(after);
                 let before = self.recent.recent().filter(|_| self.readable && self.tracker.admits_loss());
-                self.urgent = before.map(|before| Look::Loss { before: before.clone(), after: after.clone(), quiet: self.agenda.quiet.clone() });
+                self.urgent = before.map(|before| Look::Loss {
+                    before: before.clone(),
+                    after: after.clone(),
+                    quiet: self.agenda.quiet.clone(),
+                });
                 return Ok(());
             }
         };
@@ -154,7 +159,8 @@ impl<'a> Watcher<'a> {
         event.findings.hinder(loss.why);
         if end.is_none() {
             let sudden = loss.sudden && loss.why != Unreadable::Dark;
-            event.notice = Some((Words::of_notice(loss.why, sudden), if sudden { Severity::Notice } else { Severity::Info }));
+            event.notice =
+                Some((Words::of_notice(loss.why, sudden), if sudden { Severity::Notice } else { Severity::Info }));
         }
         (self.publish)(&event.revise(start, self.now, end))
     }
@@ -201,14 +207,25 @@ impl<'a> Watcher<'a> {
         let Some(shot) = self.recent.recent() else { return Ok(false) };
         let asserted = |kind| self.episode.as_ref().is_some_and(|episode| episode.event.ledger().asserts(kind));
         let mut plan = None;
-        let look = self.urgent.take().or_else(|| self.readable.then(|| self.agenda.survey(shot, &self.tracker)).flatten());
+        let look =
+            self.urgent.take().or_else(|| self.readable.then(|| self.agenda.survey(shot, &self.tracker)).flatten());
         let look = look.or_else(|| {
             let plan = plan.insert(self.tracker.plan()?).clone();
-            let known = Kind::BUILT_IN.iter().chain(&self.camera.view.own_kinds).copied().filter(|&kind| asserted(kind)).collect();
+            let known = Kind::BUILT_IN
+                .iter()
+                .chain(&self.camera.view.own_kinds)
+                .copied()
+                .filter(|&kind| asserted(kind))
+                .collect();
             let (quiet, same_light) = (self.agenda.quiet.clone(), !self.agenda.relit);
-            Some(Look::Track(TrackLook { plan, shots: self.recent.oldest_ordered().cloned().collect(), quiet, same_light, known }.into()))
+            Some(Look::Track(
+                TrackLook { plan, shots: self.recent.oldest_ordered().cloned().collect(), quiet, same_light, known }
+                    .into(),
+            ))
         });
-        let look = look.or_else(|| self.readable.then(|| self.agenda.spare_look(shot, &mut self.gate, &mut self.tracker, asserted)).flatten());
+        let look = look.or_else(|| {
+            self.readable.then(|| self.agenda.spare_look(shot, &mut self.gate, &mut self.tracker, asserted)).flatten()
+        });
         let Some(look) = look else { return Ok(false) };
         self.open();
         self.pending = Some((self.pipeline.begin(look, &self.camera.view)?, plan));
@@ -239,7 +256,9 @@ impl<'a> Watcher<'a> {
     }
 
     fn tell(&mut self) -> Result<()> {
-        let Some(start) = self.episode.as_ref().filter(|episode| episode.event.has_news()).map(Episode::start) else { return Ok(()) };
+        let Some(start) = self.episode.as_ref().filter(|episode| episode.event.has_news()).map(Episode::start) else {
+            return Ok(());
+        };
         let (start, now) = (self.moment(start), self.now);
         let record = self.open().event.revise(start, now, None);
         (self.publish)(&record)

@@ -60,7 +60,8 @@ impl Policy {
     /// Each kind that alerts, and how loudly. With `alert_zones`, only an emergency alerts from outside them.
     pub fn alerting(&self, ledger: &Ledger, alert_zones: &[Arc<str>]) -> Vec<(Kind, Severity)> {
         let in_zone = |kind: Kind| ledger.zones(kind).any(|zone| alert_zones.iter().any(|wanted| **wanted == *zone));
-        let placed = ledger.kinds().into_iter().filter(|&kind| alert_zones.is_empty() || kind.is_emergency() || in_zone(kind));
+        let placed =
+            ledger.kinds().into_iter().filter(|&kind| alert_zones.is_empty() || kind.is_emergency() || in_zone(kind));
         placed.map(|kind| (kind, self.severity_of(kind))).filter(|&(_, severity)| severity > Severity::None).collect()
     }
 }

@@ -33,8 +33,11 @@ impl Rule {
                 grounds.push(Association::InZone(kind.subject(), zone.into()).to_string());
             }
             if self.inference.is_some() || self.irreversible {
-                let named = |each: &Inference| Some(each.name()) == self.inference.map(Inference::name) && each.kind().subject() == kind.subject();
-                let inference = ledger.inferences().filter(named).find(|&each| !self.irreversible || ledger.is_grounded(each))?;
+                let named = |each: &Inference| {
+                    Some(each.name()) == self.inference.map(Inference::name) && each.kind().subject() == kind.subject()
+                };
+                let inference =
+                    ledger.inferences().filter(named).find(|&each| !self.irreversible || ledger.is_grounded(each))?;
                 grounds.push(inference.to_string());
             }
             Some(grounds)

@@ -21,9 +21,11 @@ impl Rule {
             // A file, unlike a pipe, cannot hold us up if the command never reads it.
             let mut input = tempfile::tempfile()?;
             writeln!(input, "{record}").and_then(|()| input.rewind())?;
-            let mut command = Command::new(if program.contains('/') { self.folder.join(program) } else { program.into() });
+            let mut command =
+                Command::new(if program.contains('/') { self.folder.join(program) } else { program.into() });
             command.args(arguments).current_dir(&self.folder).stdin(input).stdout(Stdio::from(std::io::stderr()));
-            let (mut child, began) = (command.spawn().with_context(|| format!("cannot start {program}"))?, Instant::now());
+            let (mut child, began) =
+                (command.spawn().with_context(|| format!("cannot start {program}"))?, Instant::now());
             while began.elapsed() < TIMEOUT {
                 if let Some(status) = child.try_wait()? {
                     ensure!(status.success(), "{program} ended with {status}");
@@ -52,7 +54,9 @@ impl Runner {
             return tracing::error!("rule {:?} was not run: {MAX_RUNNING} commands are running already", rule.name);
         }
         let (rule, record) = (rule.clone(), record.to_owned());
-        match thread::Builder::new().spawn(move || _ = rule.execute(&record).inspect_err(|error| tracing::error!("{error:#}"))) {
+        match thread::Builder::new()
+            .spawn(move || _ = rule.execute(&record).inspect_err(|error| tracing::error!("{error:#}")))
+        {
             Ok(thread) => running.push(thread),
             Err(error) => tracing::error!("a rule was not run: {error}"),
         }

@@ -84,7 +84,8 @@ impl Trail {
             time.encode += milliseconds(cost.encode);
             time.prefill += milliseconds(cost.prefill);
             time.decode += milliseconds(cost.decode);
-            time.first_token.get_or_insert(milliseconds(queue + work.detecting + cost.preprocess + cost.encode + cost.prefill));
+            time.first_token
+                .get_or_insert(milliseconds(queue + work.detecting + cost.preprocess + cost.encode + cost.prefill));
         }
         time.queue += milliseconds(queue);
         time.detect += milliseconds(work.detecting);

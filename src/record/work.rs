@@ -42,10 +42,22 @@ pub struct View {
 #[derive(Clone, Debug, Serialize)]
 #[serde(tag = "op", rename_all = "lowercase")]
 pub enum Transform {
-    Crop { x: usize, y: usize, width: usize, height: usize },
-    Resize { width: usize, height: usize, filter: &'static str },
+    Crop {
+        x: usize,
+        y: usize,
+        width: usize,
+        height: usize,
+    },
+    Resize {
+        width: usize,
+        height: usize,
+        filter: &'static str,
+    },
     /// The levels, from 0 to 1, that were made black and white.
-    Stretch { black: f32, white: f32 },
+    Stretch {
+        black: f32,
+        white: f32,
+    },
 }
 
 fn transforms(Rect { x, y, width, height }: Rect, sizes: &[Size], levels: Levels) -> Vec<Transform> {
@@ -84,15 +96,33 @@ impl Work {
         &mut self.frames[index]
     }
 
-    pub fn detected(&mut self, shot: &Shot, masks: &[Polygon], (crop, size): (Rect, Size), levels: Levels, time: Duration) {
-        let view = View { shown_to: "detector", transforms: transforms(crop, &[size], levels), detail: None, baseline_for: None };
+    pub fn detected(
+        &mut self,
+        shot: &Shot,
+        masks: &[Polygon],
+        (crop, size): (Rect, Size),
+        levels: Levels,
+        time: Duration,
+    ) {
+        let view = View {
+            shown_to: "detector",
+            transforms: transforms(crop, &[size], levels),
+            detail: None,
+            baseline_for: None,
+        };
         self.frame(shot, masks).views.push(view);
         self.detecting += time;
     }
 
     pub fn asked(&mut self, shot: &Shot, masks: &[Polygon], cost: Cost, levels: Levels, baseline_for: Option<usize>) {
-        for (rendering, tile) in cost.renderings.iter().flat_map(|each| each.tiles.iter().map(move |tile| (each, tile))) {
-            let view = View { shown_to: "model", transforms: transforms(tile.crop, &tile.sizes, levels), detail: Some(rendering.detail), baseline_for };
+        for (rendering, tile) in cost.renderings.iter().flat_map(|each| each.tiles.iter().map(move |tile| (each, tile)))
+        {
+            let view = View {
+                shown_to: "model",
+                transforms: transforms(tile.crop, &tile.sizes, levels),
+                detail: Some(rendering.detail),
+                baseline_for,
+            };
             self.frame(shot, masks).views.push(view);
         }
         self.passes.push(cost);

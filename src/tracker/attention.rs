@@ -55,6 +55,7 @@ pub struct Plan {
     /// Whether it has moved since the last look, and whether it has ever left its place.
     pub moved: bool,
     pub travelled: bool,
+    pub rests: bool,
     /// The detector's last box for it.
     pub body: Option<Region>,
     /// Whether the model may run, if the detector names the track and if it does not.
@@ -69,7 +70,11 @@ pub struct Plan {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Finding {
     /// `more` says that a further kind awaits confirmation.
-    Subject { kind: Kind, body: Option<Place>, more: bool },
+    Subject {
+        kind: Kind,
+        body: Option<Place>,
+        more: bool,
+    },
     Doubt,
     Nothing,
     /// The detector named nothing, and the model did not run.
@@ -103,14 +108,25 @@ impl Track {
         let (urgency, gap) = match &self.subject {
             _ if retry => (Urgency::New, SHORTEST_GAP),
             // Wind and light stay where they are. What goes somewhere is worth trying again.
-            None if moved && self.travel > 1.0 && self.region.distance(region) > 0.5 => (Urgency::Changed, SHORTEST_GAP),
+            None if moved && self.travel > 1.0 && self.region.distance(region) > 0.5 => {
+                (Urgency::Changed, SHORTEST_GAP)
+            }
             None if changed => (Urgency::Changed, 2 * SHORTEST_GAP),
-            None if moved => (Urgency::Again, LONGEST_GAP.min(SHORTEST_GAP * (2 << self.looks.empty.map_or(0, |(_, count)| count.min(4))))),
+            None if moved => (
+                Urgency::Again,
+                LONGEST_GAP.min(SHORTEST_GAP * (2 << self.looks.empty.map_or(0, |(_, count)| count.min(4)))),
+            ),
             None => return None,
             Some(subject) if subject.kind.parks() && self.rests(now) => return None,
-            Some(subject) if self.rests(now) && (time < self.last_stirred + REST || subject.missed.is_some()) => (Urgency::Vital, SHORTEST_GAP),
+            Some(subject) if self.rests(now) && (time < self.last_stirred + REST || subject.missed.is_some()) => {
+                (Urgency::Vital, SHORTEST_GAP)
+            }
             Some(_) if self.rests(now) => (Urgency::Again, LONGEST_GAP),
-            Some(subject) if changed || subject.missed.is_some() || (subject.kind == Kind::Animal && self.looks.asks < 2) => (Urgency::Changed, SHORTEST_GAP),
+            Some(subject)
+                if changed || subject.missed.is_some() || (subject.kind == Kind::Animal && self.looks.asks < 2) =>
+            {
+                (Urgency::Changed, SHORTEST_GAP)
+            }
             Some(subject) => (Urgency::Again, if subject.kind == Kind::Person { PERSON_GAP } else { MOVING_GAP }),
         };
         (waited >= gap).then_some(urgency)
@@ -124,9 +140,17 @@ impl Track {
         let refines = asks < REFINEMENTS && (grown || self.kind() == Some(Kind::Animal));
         // A long event repeats itself, so the model's passes thin out, unless the subject has just stopped.
         let stopped = self.rests(now) && last_ask.is_none_or(|(time, _)| time < self.last_moved + REST);
-        let was_named = self.subject.as_ref().is_some_and(|subject| subject.kind == Kind::Person && subject.boxes.is_some());
-        let sunk = was_named && last_ask.is_some_and(|(_, then)| self.region.top > then.top + 0.25 * then.height() && self.region.width() > then.width());
-        let may_ask = self.subject.is_none() || self.is_in_doubt() || stopped || sunk || since_ask >= MOVING_GAP.min(SHORTEST_GAP * (1 + asks / 2));
+        let was_named =
+            self.subject.as_ref().is_some_and(|subject| subject.kind == Kind::Person && subject.boxes.is_some());
+        let sunk = was_named
+            && last_ask.is_some_and(|(_, then)| {
+                self.region.top > then.top + 0.25 * then.height() && self.region.width() > then.width()
+            });
+        let may_ask = self.subject.is_none()
+            || self.is_in_doubt()
+            || stopped
+            || sunk
+            || since_ask >= MOVING_GAP.min(SHORTEST_GAP * (1 + asks / 2));
         let needed = !vouched || self.is_in_doubt() || sunk || (was_named && stopped);
         Plan {
             track: self.id,
@@ -134,6 +158,7 @@ impl Track {
             region: self.focus(),
             recent: self.recent.iter().copied().collect(),
             moved: self.has_moved() && last.is_none_or(|(time, _)| self.last_moved > time),
+            rests: self.rests(now),
             travelled: self.travel > 0.4,
             body: self.subject.as_ref().and_then(|subject| subject.boxes).map(|[_, latest]| latest.region),
             ask_named: may_ask,
@@ -154,22 +179,36 @@ impl Track {
         if asked {
             (looks.last_ask, looks.asks) = (looks.last, looks.asks.saturating_add(1));
         }
-        let doubtful = matches!(finding, Finding::Subject { more: true, .. }) || (finding == Finding::Doubt && self.subject.is_none());
+        let doubtful = matches!(finding, Finding::Subject { more: true, .. })
+            || (finding == Finding::Doubt && self.subject.is_none());
         looks.doubts = if doubtful || (!asked && looks.doubts > 0) { looks.doubts.saturating_add(1) } else { 0 };
         match (finding, &mut self.subject) {
             (Finding::Subject { kind, body, .. }, known) => {
                 let came = looks.empty.map_or(self.born, |(time, _)| time);
                 known.take_if(|subject| subject.kind != kind);
-                let subject = known.get_or_insert(Subject { kind, came, found: time, last_present: time, boxes: None, body: region, alone: true, missed: None });
-                (subject.last_present, subject.missed, subject.body) = (time, None, body.map_or(region, |body| body.region));
-                subject.boxes = body.map(|body| [subject.boxes.map_or(body, |[first, _]| first), body]).or(subject.boxes);
+                let subject = known.get_or_insert(Subject {
+                    kind,
+                    came,
+                    found: time,
+                    last_present: time,
+                    boxes: None,
+                    body: region,
+                    alone: true,
+                    missed: None,
+                });
+                (subject.last_present, subject.missed, subject.body) =
+                    (time, None, body.map_or(region, |body| body.region));
+                subject.boxes =
+                    body.map(|body| [subject.boxes.map_or(body, |[first, _]| first), body]).or(subject.boxes);
             }
             (Finding::Unknown, Some(subject)) if !rests && time < subject.last_present + MOVING_GAP => {}
             (_, Some(subject)) => {
                 let (since, misses) = subject.missed.unwrap_or((time, 0));
                 subject.missed = Some((since, misses + if rests && finding == Finding::Nothing { MISSES } else { 1 }));
             }
-            (Finding::Nothing, None) => looks.empty = Some((time, looks.empty.map_or(0, |(_, count)| count.saturating_add(1)))),
+            (Finding::Nothing, None) => {
+                looks.empty = Some((time, looks.empty.map_or(0, |(_, count)| count.saturating_add(1))))
+            }
             _ => {}
         }
     }

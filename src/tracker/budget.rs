@@ -47,7 +47,10 @@ struct Dismissal {
 impl Dismissal {
     /// Something much smaller or larger in the same place may be something else.
     fn is_about(&self, region: Region) -> bool {
-        self.region.likeness(region) > 0.3 || (region.share_in(self.region.widened(0.5)) > 0.8 && region.area() > 0.2 * self.region.area() && region.area() < 2.0 * self.region.area())
+        self.region.likeness(region) > 0.3
+            || (region.share_in(self.region.widened(0.5)) > 0.8
+                && region.area() > 0.2 * self.region.area()
+                && region.area() < 2.0 * self.region.area())
     }
 }
 

@@ -9,6 +9,7 @@ mod zones;
 
 use std::time::Duration;
 
+use attention::Urgency;
 pub use attention::{Finding, Plan};
 use budget::{Budget, Dismissals};
 pub use track::{Subject, Track, TrackId};
@@ -39,7 +40,7 @@ impl Default for Tracker {
             tracks: heapless::Vec::new(),
             last_id: 0,
             now: Duration::ZERO,
-            detections: Budget::new(16.0, 2.0),
+            detections: Budget::new(16.0, 1.5),
             named: Budget::new(10.0, 0.4),
             unnamed: Budget::new(8.0, 0.25),
             dismissals: Dismissals::default(),
@@ -51,10 +52,13 @@ impl Tracker {
     /// Takes in every sample, whether or not a look is under way. `frame` is its number.
     pub fn note(&mut self, now: Duration, frame: usize, motion: &Motion) {
         let elapsed = now.saturating_sub(std::mem::replace(&mut self.now, now));
-        [&mut self.detections, &mut self.named, &mut self.unnamed].into_iter().for_each(|budget| budget.refill(elapsed));
+        [&mut self.detections, &mut self.named, &mut self.unnamed]
+            .into_iter()
+            .for_each(|budget| budget.refill(elapsed));
         let mut claimed = [false; MAX_TRACKS];
         // What moves chooses first, so that a track goes on with the person and not with the parcel.
-        let (moving, still) = (motion.blobs.iter().filter(|blob| blob.moving), motion.blobs.iter().filter(|blob| !blob.moving));
+        let (moving, still) =
+            (motion.blobs.iter().filter(|blob| blob.moving), motion.blobs.iter().filter(|blob| !blob.moving));
         for blob in moving.clone().chain(still) {
             if let Some(index) = self.place(blob, frame, &claimed) {
                 claimed[index] = true;
@@ -72,7 +76,9 @@ impl Tracker {
     /// Gives a blob to a track, and returns the track's index.
     fn place(&mut self, blob: &Blob, frame: usize, claimed: &[bool]) -> Option<usize> {
         let (now, tracks) = (self.now, || self.tracks.iter().enumerate());
-        let free = tracks().filter(|&(index, _)| !claimed[index]).filter_map(|(index, track)| Some((index, track.gap_to(blob)?)));
+        let free = tracks()
+            .filter(|&(index, _)| !claimed[index])
+            .filter_map(|(index, track)| Some((index, track.gap_to(blob)?)));
         let nearest = free.min_by(|a, b| a.1.total_cmp(&b.1));
         let whole = tracks().position(|(index, track)| claimed[index] && track.has_part(blob));
         match (nearest, whole) {
@@ -101,8 +107,14 @@ impl Tracker {
 
     fn note_company(&mut self) {
         for index in 0..self.tracks.len() {
-            let (Some(kind), id, region) = (self.tracks[index].kind(), self.tracks[index].id, self.tracks[index].region) else { continue };
-            let near = |other: &Track| other.id != id && other.kind() == Some(kind) && other.region.widened(0.5).overlaps(region);
+            let (Some(kind), id, region) =
+                (self.tracks[index].kind(), self.tracks[index].id, self.tracks[index].region)
+            else {
+                continue;
+            };
+            let near = |other: &Track| {
+                other.id != id && other.kind() == Some(kind) && other.region.widened(0.5).overlaps(region)
+            };
             if let (true, Some(subject)) = (self.tracks.iter().any(near), &mut self.tracks[index].subject) {
                 subject.alone = false;
             }
@@ -126,15 +138,22 @@ impl Tracker {
     /// The most pressing look, if one is due and can be afforded. It must be answered with [`Tracker::report`].
     pub fn plan(&mut self) -> Option<Plan> {
         let now = self.now;
-        let due = self.tracks.iter().enumerate().filter_map(|(index, track)| Some((track.urgency(now)?, track.region.area(), index)));
+        let due = self
+            .tracks
+            .iter()
+            .enumerate()
+            .filter_map(|(index, track)| Some((track.urgency(now)?, track.region.area(), index)));
         let (urgency, _, index) = due.max_by(|a, b| a.0.cmp(&b.0).then(a.1.total_cmp(&b.1)))?;
         let vouched = self.is_vouched(&self.tracks[index]);
         let track = &mut self.tracks[index];
         // Whether a subject has gone or fallen must not wait on a tree that has used up the budget.
-        let vital = urgency == attention::Urgency::Vital;
-        if !self.detections.spend() && !vital {
+        // Repeats in turn leave half of it for newcomers.
+        let vital = urgency == Urgency::Vital;
+        let affordable = if urgency == Urgency::New { self.detections.has_some() } else { self.detections.is_ample() };
+        if !affordable && !vital {
             return None;
         }
+        self.detections.spend();
         let mut plan = track.plan(now, vouched);
         plan.curious &= self.named.is_ample();
         plan.ask_named &= vital || self.named.has_some();
@@ -148,7 +167,10 @@ impl Tracker {
     }
 
     fn is_vouched(&self, own: &Track) -> bool {
-        let mut fresh = self.tracks().filter(|other| other.id != own.id && other.subject.as_ref().is_some_and(|subject| self.now < subject.last_present + VOUCHES));
+        let mut fresh = self.tracks().filter(|other| {
+            other.id != own.id
+                && other.subject.as_ref().is_some_and(|subject| self.now < subject.last_present + VOUCHES)
+        });
         // An unknown scrap beside a subject is its shadow or its sleeve.
         fresh.any(|other| match own.kind() {
             None => other.focus().widened(0.1).overlaps(own.region) && own.region.area() < 0.2 * other.focus().area(),

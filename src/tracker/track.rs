@@ -68,7 +68,22 @@ impl Track {
         let mut recent = HistoryBuf::new();
         recent.write(Place { frame, region });
         let (visits, looks) = Default::default();
-        Self { id, region, swept: region, subject: None, visits, recent, origin: region, travel: 0.0, born: now, last_moved: now, last_stirred: now, moves: 1, adopted: false, looks }
+        Self {
+            id,
+            region,
+            swept: region,
+            subject: None,
+            visits,
+            recent,
+            origin: region,
+            travel: 0.0,
+            born: now,
+            last_moved: now,
+            last_stirred: now,
+            moves: 1,
+            adopted: false,
+            looks,
+        }
     }
 
     pub(super) fn hold_still(&mut self) {
@@ -102,7 +117,11 @@ impl Track {
         let (own, other) = (self.focus(), blob.region);
         let unlike = (own.area() / other.area()).ln().abs();
         // A known subject may move only a hand, but a twitching curtain beside it must not lead its track away.
-        let near = if unlike < 2.3 { own.widened(0.5).overlaps(other) } else { self.subject.is_some() && other.share_in(own).max(own.share_in(other)) > 0.5 };
+        let near = if unlike < 2.3 {
+            own.widened(0.5).overlaps(other)
+        } else {
+            self.subject.is_some() && other.share_in(own).max(own.share_in(other)) > 0.5
+        };
         near.then(|| own.distance(other) + 0.15 * unlike + if self.subject.is_some() { 0.0 } else { 0.2 })
     }
 
@@ -127,13 +146,20 @@ impl Track {
     /// Says whether any visit has news.
     pub fn visit(&mut self, zones: &[Zone], now: Duration) -> bool {
         let region = self.focus();
-        self.visits.iter_mut().zip(zones).filter_map(|(visit, zone)| visit.note(zone, region, now).then_some(())).count() > 0
+        self.visits
+            .iter_mut()
+            .zip(zones)
+            .filter_map(|(visit, zone)| visit.note(zone, region, now).then_some(()))
+            .count()
+            > 0
     }
 
     /// When its subject was last there, as far as is known.
     pub fn last_active(&self) -> Duration {
         match &self.subject {
-            Some(Subject { missed: Some((since, _)), last_present, .. }) => self.last_moved.min(*since).max(*last_present),
+            Some(Subject { missed: Some((since, _)), last_present, .. }) => {
+                self.last_moved.min(*since).max(*last_present)
+            }
             Some(subject) if !subject.kind.parks() => self.last_moved.max(subject.last_present),
             _ => self.last_moved,
         }
@@ -146,11 +172,16 @@ impl Track {
 
     /// Whether looks have denied a subject that nothing has disturbed since it was found. It was never there.
     pub fn was_mistaken(&self) -> bool {
-        self.subject.as_ref().is_some_and(|subject| self.is_lost() && self.last_stirred <= subject.found && !self.has_moved() && self.looks.denied)
+        self.subject.as_ref().is_some_and(|subject| {
+            self.is_lost() && self.last_stirred <= subject.found && !self.has_moved() && self.looks.denied
+        })
     }
 
     fn is_lost(&self) -> bool {
-        self.subject.as_ref().and_then(|subject| subject.missed).is_some_and(|(_, misses)| misses >= super::attention::MISSES)
+        self.subject
+            .as_ref()
+            .and_then(|subject| subject.missed)
+            .is_some_and(|(_, misses)| misses >= super::attention::MISSES)
     }
 
     pub(super) fn is_over(&self, now: Duration) -> bool {

@@ -125,7 +125,9 @@ impl Calibration {
         let faint = matches!(kind, Kind::Fire | Kind::Animal);
         let credit = rise.filter(|_| faint).map_or(0.0, |rise| ((rise - CREDITED_RISE) / 2.0).clamp(0.0, 1.0));
         match self.curves.get(&kind) {
-            Some(curve) => curve.at(margin + credit, detector.unwrap_or(0.0)).min(rise.map_or(Probability(1.0), |rise| RISE.at(rise, 0.0))),
+            Some(curve) => curve
+                .at(margin + credit, detector.unwrap_or(0.0))
+                .min(rise.map_or(Probability(1.0), |rise| RISE.at(rise, 0.0))),
             // A rise that only reaches "probably not" is no evidence.
             None => WIDE_RISE.at(rise.unwrap_or(margin - UNKNOWN_QUIET_MARGIN).min(margin + 2.0), 0.0),
         }

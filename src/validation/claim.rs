@@ -107,7 +107,14 @@ pub enum Inference {
 
 impl Inference {
     /// One of each that a rule can name.
-    const NAMED: [Self; 6] = [Self::Fall, Self::ParcelLeft, Self::ParcelTaken, Self::Arrived(Kind::Person), Self::Left(Kind::Person), Self::Lingering(Kind::Person)];
+    const NAMED: [Self; 6] = [
+        Self::Fall,
+        Self::ParcelLeft,
+        Self::ParcelTaken,
+        Self::Arrived(Kind::Person),
+        Self::Left(Kind::Person),
+        Self::Lingering(Kind::Person),
+    ];
 
     /// The same whatever its subject.
     pub fn name(self) -> &'static str {
@@ -138,8 +145,12 @@ impl TryFrom<String> for Inference {
     type Error = String;
 
     fn try_from(name: String) -> Result<Self, String> {
-        let found = Self::NAMED.into_iter().find(|known| known.name().eq_ignore_ascii_case(&name.trim().replace([' ', '-'], "_")));
-        found.ok_or_else(|| format!("there is no inference {name:?}; choose from {}", Self::NAMED.map(Self::name).join(", ")))
+        let found = Self::NAMED
+            .into_iter()
+            .find(|known| known.name().eq_ignore_ascii_case(&name.trim().replace([' ', '-'], "_")));
+        found.ok_or_else(|| {
+            format!("there is no inference {name:?}; choose from {}", Self::NAMED.map(Self::name).join(", "))
+        })
     }
 }
 
@@ -234,6 +245,16 @@ impl<S: Statement> Claim<S> {
     pub fn record(&self, statement: &S) -> ClaimRecord {
         let &Self { standing, probability, calibrated, place, signal, .. } = self;
         let (id, rests_on) = (statement.to_string(), self.rests_on.iter().map(ToString::to_string).collect());
-        ClaimRecord { id, layer: S::LAYER, standing, probability, answer: probability.answer(), calibrated, place, signal, rests_on }
+        ClaimRecord {
+            id,
+            layer: S::LAYER,
+            standing,
+            probability,
+            answer: probability.answer(),
+            calibrated,
+            place,
+            signal,
+            rests_on,
+        }
     }
 }

@@ -6,7 +6,9 @@ use std::sync::Arc;
 
 use serde::Serialize;
 
-use super::{Answer, Association, Calibration, Claim, Inference, Ledger, Observation, Place, Probability, Signal, Standing};
+use super::{
+    Answer, Association, Calibration, Claim, Inference, Ledger, Observation, Place, Probability, Signal, Standing,
+};
 use crate::detector::{NAMED, PLAIN};
 use crate::kind::Kind;
 
@@ -71,7 +73,14 @@ pub struct Findings {
 
 impl Findings {
     pub fn new(calibration: Arc<Calibration>) -> Self {
-        Self { calibration, ledger: Ledger::default(), waiting: BTreeMap::new(), species: BTreeMap::new(), hindrance: None, looked: false }
+        Self {
+            calibration,
+            ledger: Ledger::default(),
+            waiting: BTreeMap::new(),
+            species: BTreeMap::new(),
+            hindrance: None,
+            looked: false,
+        }
     }
 
     pub fn ledger(&self) -> &Ledger {
@@ -111,7 +120,9 @@ impl Findings {
         let observations = [Kind::Person, Kind::Fall].map(Observation::Present);
         self.ledger.associate(Association::PersonLying, &observations, None);
         self.ledger.infer(Inference::Fall, &[Association::PersonLying]);
-        for detail in details.iter().filter(|detail| answers.get(&detail.observation.kind().subject()).is_none_or(|&answer| answer == Answer::Yes)) {
+        for detail in details.iter().filter(|detail| {
+            answers.get(&detail.observation.kind().subject()).is_none_or(|&answer| answer == Answer::Yes)
+        }) {
             self.add_detail(detail, standard);
         }
         answers
@@ -135,7 +146,9 @@ impl Findings {
     /// `look` is all that was sighted with it.
     fn is_confirmed(&mut self, sighting: &Sighting, look: &[Sighting], standard: Standard) -> bool {
         let (&Sighting { kind, signal, place }, probability) = (sighting, self.probability(sighting));
-        let near = |(earlier, _): &&(Place, _)| earlier.frame != place.frame && earlier.region.widened(1.0).overlaps(place.region);
+        let near = |(earlier, _): &&(Place, _)| {
+            earlier.frame != place.frame && earlier.region.widened(1.0).overlaps(place.region)
+        };
         let earlier = self.waiting.get(&kind).filter(near).map(|&(_, probability)| probability);
         match probability.answer() {
             Answer::Yes => _ = self.waiting.insert(kind, (place, probability)),
@@ -143,11 +156,19 @@ impl Findings {
             _ => {}
         }
         // The detector knows no fire, and seldom finds someone who is lying down.
-        let lying = kind == Kind::Person && look.iter().any(|each| each.kind == Kind::Fall && self.probability(each) >= SURE);
+        let lying =
+            kind == Kind::Person && look.iter().any(|each| each.kind == Kind::Fall && self.probability(each) >= SURE);
         let named = |least| kind.is_emergency() || lying || signal.detector.is_some_and(|score| score >= least);
         // Over many looks, a person who bends is an animal in one of them, and a deer is a person.
-        let rival = [(Kind::Person, Kind::Animal), (Kind::Animal, Kind::Person)].into_iter().find(|pair| pair.0 == kind);
-        let leads = |rival| look.iter().any(|each| each.kind == rival && each.signal.margin > signal.margin && self.probability(each).answer() == Answer::Yes);
+        let rival =
+            [(Kind::Person, Kind::Animal), (Kind::Animal, Kind::Person)].into_iter().find(|pair| pair.0 == kind);
+        let leads = |rival| {
+            look.iter().any(|each| {
+                each.kind == rival
+                    && each.signal.margin > signal.margin
+                    && self.probability(each).answer() == Answer::Yes
+            })
+        };
         let sure = probability >= SURE;
         match signal.rise {
             _ if rival.is_some_and(|(_, rival)| self.ledger.asserts(rival) || leads(rival)) => {
@@ -174,22 +195,33 @@ impl Findings {
         let kind = observation.kind();
         // The first colour, name or posture stands. Counts add up to a story, so they all do.
         let rivals = |other: Observation| discriminant(&other) == discriminant(&observation) && other.kind() == kind;
-        if self.ledger.asserts(kind) && (matches!(observation, Observation::Count(..)) || !self.ledger.observations().any(rivals)) {
+        if self.ledger.asserts(kind)
+            && (matches!(observation, Observation::Count(..)) || !self.ledger.observations().any(rivals))
+        {
             // In video the detector gets many chances to see a subject twice, so a count must be repeated too.
-            let repeated = self.ledger.weighed().any(|(&other, claim)| other == observation && claim.place.frame != place.frame);
+            let repeated =
+                self.ledger.weighed().any(|(&other, claim)| other == observation && claim.place.frame != place.frame);
             let standing = match observation {
                 _ if !passed_check => Standing::Cut,
                 Observation::Count(..) if standard != Standard::InView && !repeated => Standing::Unproven,
                 _ => Standing::Asserted,
             };
             let probability = Probability(share);
-            self.ledger.observe(observation, Claim { standing, probability, calibrated: false, place, signal: None, rests_on: Vec::new() });
+            self.ledger.observe(
+                observation,
+                Claim { standing, probability, calibrated: false, place, signal: None, rests_on: Vec::new() },
+            );
         }
     }
 
     fn doubted(&self) -> impl Iterator<Item = &Observation> {
         let open = |claim: &Claim<_>| claim.standing == Standing::Unproven && claim.probability.answer() != Answer::No;
-        self.ledger.weighed().filter(move |(each, claim)| open(claim) && matches!(each, Observation::Present(kind) if kind.rests_on().is_none())).map(|(statement, _)| statement)
+        self.ledger
+            .weighed()
+            .filter(move |(each, claim)| {
+                open(claim) && matches!(each, Observation::Present(kind) if kind.rests_on().is_none())
+            })
+            .map(|(statement, _)| statement)
     }
 
     pub fn is_in_doubt(&self) -> bool {
@@ -205,9 +237,14 @@ impl Findings {
                 let mended = standings().any(|standing| matches!(standing, Standing::Cut | Standing::Withdrawn));
                 (if mended { Verdict::Repaired } else { Verdict::Grounded }, None)
             }
-            _ if !doubted.is_empty() => (Verdict::Abstained, Some(format!("not sure enough of: {}", doubted.join(", ")))),
+            _ if !doubted.is_empty() => {
+                (Verdict::Abstained, Some(format!("not sure enough of: {}", doubted.join(", "))))
+            }
             Some(why) => (Verdict::Abstained, Some(why.clone())),
-            None if !self.looked => (Verdict::Abstained, Some("the model has found nothing in this place so often that it was not asked again".into())),
+            None if !self.looked => (
+                Verdict::Abstained,
+                Some("the model has found nothing in this place so often that it was not asked again".into()),
+            ),
             None => (Verdict::Unsupported, None),
         }
     }

@@ -21,13 +21,23 @@ fn holding<S: Statement>(layer: &Layer<S>) -> impl Iterator<Item = &S> {
 }
 
 /// Enters `statement`, as likely as its weakest support. Its place is the last one's unless given.
-fn build<S: Statement<Below: Statement>>(layer: &mut Layer<S>, below: &Layer<S::Below>, statement: S, rests_on: &[S::Below], place: Option<Place>) {
-    let supports: Option<Vec<_>> = rests_on.iter().map(|support| below.get(support).filter(|claim| claim.holds())).collect();
+fn build<S: Statement<Below: Statement>>(
+    layer: &mut Layer<S>,
+    below: &Layer<S::Below>,
+    statement: S,
+    rests_on: &[S::Below],
+    place: Option<Place>,
+) {
+    let supports: Option<Vec<_>> =
+        rests_on.iter().map(|support| below.get(support).filter(|claim| claim.holds())).collect();
     let Some(supports) = supports.filter(|_| !layer.get(&statement).is_some_and(Claim::holds)) else { return };
     let Some(place) = place.or(supports.last().map(|claim| claim.place)) else { return };
     let probability = supports.iter().map(|claim| claim.probability).fold(Probability(1.0), Probability::min);
     let (calibrated, rests_on) = (supports.iter().all(|claim| claim.calibrated), rests_on.into());
-    layer.insert(statement, Claim { standing: Standing::Asserted, probability, calibrated, place, signal: None, rests_on });
+    layer.insert(
+        statement,
+        Claim { standing: Standing::Asserted, probability, calibrated, place, signal: None, rests_on },
+    );
 }
 
 fn topple<S: Statement<Below: Statement>>(layer: &mut Layer<S>, below: &Layer<S::Below>) {
@@ -40,7 +50,12 @@ impl Observation {
     pub fn kind(self) -> Kind {
         match self {
             Self::Posture(_) => Kind::Person,
-            Self::Present(kind) | Self::Placed(kind) | Self::Absent(kind) | Self::Count(kind, _) | Self::Colour(kind, _) | Self::Called(kind, _) => kind,
+            Self::Present(kind)
+            | Self::Placed(kind)
+            | Self::Absent(kind)
+            | Self::Count(kind, _)
+            | Self::Colour(kind, _)
+            | Self::Called(kind, _) => kind,
         }
     }
 }
@@ -68,7 +83,11 @@ impl Ledger {
 
     /// Takes back `kind`, all that was said of it, and all that rests on that.
     pub fn withdraw(&mut self, kind: Kind) {
-        for (_, claim) in self.observations.iter_mut().filter(|(statement, claim)| claim.holds() && statement.kind().is_among(&[kind])) {
+        for (_, claim) in self
+            .observations
+            .iter_mut()
+            .filter(|(statement, claim)| claim.holds() && statement.kind().is_among(&[kind]))
+        {
             claim.standing = Standing::Withdrawn;
         }
         topple(&mut self.associations, &self.observations);
@@ -91,7 +110,9 @@ impl Ledger {
     /// What is asserted. A species stands in for `animal`.
     pub fn kinds(&self) -> Vec<Kind> {
         let named = Kind::SPECIES.iter().any(|&kind| self.asserts(kind));
-        let present = self.observations().filter_map(|each| if let Observation::Present(kind) = each { Some(kind) } else { None });
+        let present = self
+            .observations()
+            .filter_map(|each| if let Observation::Present(kind) = each { Some(kind) } else { None });
         present.filter(|&kind| !(named && kind == Kind::Animal)).collect()
     }
 

@@ -9,7 +9,9 @@ mod story;
 pub(crate) mod tests;
 
 pub use calibration::{Calibration, CalibrationFile, Curve, Signal};
-pub use claim::{Answer, Association, Claim, ClaimRecord, Heading, Inference, Observation, Place, Probability, Standing};
+pub use claim::{
+    Answer, Association, Claim, ClaimRecord, Heading, Inference, Observation, Place, Probability, Standing,
+};
 pub use findings::{Detail, Findings, Sighting, Standard, Verdict};
 pub use ledger::Ledger;
 pub use story::{Change, Journey};

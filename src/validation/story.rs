@@ -37,7 +37,11 @@ impl Journey {
         let [from, to]: [Region; 2] = self.ends.map(|end| end.region);
         // A box that the edge of the picture cuts grows as its subject comes into view.
         let whole = |region: Region| region.left.min(region.top) > 0.02 && region.right < 0.98;
-        let nearer = |from: Region, to: Region| whole(from) && to.height().min(to.width() / from.width() * from.height()) > NEARER.0 * from.height() && to.bottom > from.bottom + NEARER.1;
+        let nearer = |from: Region, to: Region| {
+            whole(from)
+                && to.height().min(to.width() / from.width() * from.height()) > NEARER.0 * from.height()
+                && to.bottom > from.bottom + NEARER.1
+        };
         match to.centre()[0] - from.centre()[0] {
             _ if nearer(from, to) => Some(Heading::Nearer),
             _ if nearer(to, from) => Some(Heading::Farther),
@@ -82,7 +86,11 @@ impl Findings {
 
     /// Notes that the package is on a person's track.
     pub fn put_package_with_person(&mut self) {
-        self.ledger.associate(Association::PackageWithPerson, &[Kind::Person, Kind::Package].map(Observation::Present), None);
+        self.ledger.associate(
+            Association::PackageWithPerson,
+            &[Kind::Person, Kind::Package].map(Observation::Present),
+            None,
+        );
     }
 
     /// `by_person` says that a person's track passed the place. Says whether the change held up.

@@ -15,7 +15,11 @@ pub fn findings() -> Findings {
 }
 
 pub fn sighting(kind: Kind, margin: f32, frame: usize) -> Sighting {
-    Sighting { kind, signal: Signal { margin, detector: None, rise: None }, place: Place { frame, region: Region::WHOLE } }
+    Sighting {
+        kind,
+        signal: Signal { margin, detector: None, rise: None },
+        place: Place { frame, region: Region::WHOLE },
+    }
 }
 
 fn risen(kind: Kind, margin: f32, rise: f32, frame: usize) -> Sighting {
@@ -29,7 +33,11 @@ fn named(kind: Kind, score: f32, frame: usize) -> Sighting {
 pub fn after(standard: Standard, looks: &[&[(Kind, f32)]]) -> Findings {
     let mut findings = findings();
     for (frame, look) in looks.iter().enumerate() {
-        findings.add(&look.iter().map(|&(kind, margin)| sighting(kind, margin, frame)).collect::<Vec<_>>(), &[], standard);
+        findings.add(
+            &look.iter().map(|&(kind, margin)| sighting(kind, margin, frame)).collect::<Vec<_>>(),
+            &[],
+            standard,
+        );
     }
     findings
 }
@@ -58,7 +66,10 @@ fn a_claim_needs_what_it_rests_on() {
 
 #[test]
 fn doubt_abstains_and_an_empty_view_does_not() {
-    assert_eq!(after(InView, &[&[(Person, 0.0)]]).verdict(), (Verdict::Abstained, Some("not sure enough of: person".into())));
+    assert_eq!(
+        after(InView, &[&[(Person, 0.0)]]).verdict(),
+        (Verdict::Abstained, Some("not sure enough of: person".into()))
+    );
     assert_eq!(after(InView, &[&[(Person, -5.0)]]).verdict(), (Verdict::Unsupported, None));
 }
 
@@ -67,7 +78,10 @@ fn in_video_a_yes_must_be_sure_or_repeated_on_another_frame() {
     let (weak, none) = (&[(Person, 1.0)][..], &[(Person, -5.0)][..]);
     assert_eq!(kinds(Moving, &[weak, none, weak]), []);
     assert_eq!(kinds(Moving, &[weak, weak, none]), [Person]);
-    assert_eq!((kinds(Moving, &[&[(Person, 3.0)]]), kinds_of(Moving, &[named(Person, 0.6, 0)])), (vec![], vec![Person]));
+    assert_eq!(
+        (kinds(Moving, &[&[(Person, 3.0)]]), kinds_of(Moving, &[named(Person, 0.6, 0)])),
+        (vec![], vec![Person])
+    );
     assert_eq!(kinds_of(Moving, &[sighting(Person, 1.0, 7); 3]), []);
 }
 
@@ -77,7 +91,10 @@ fn a_person_beside_an_animal_must_be_plain_twice() {
         let people = (1..).zip(scores).map(|(frame, &score)| named(Person, score, frame));
         kinds_of(Moving, &std::iter::once(named(Animal, 0.9, 0)).chain(people).collect::<Vec<_>>())
     };
-    assert_eq!([with_deer(&[0.99]), with_deer(&[0.8, 0.8]), with_deer(&[0.99, 0.99])], [&[Animal][..], &[Animal], &[Person, Animal]]);
+    assert_eq!(
+        [with_deer(&[0.99]), with_deer(&[0.8, 0.8]), with_deer(&[0.99, 0.99])],
+        [&[Animal][..], &[Animal], &[Person, Animal]]
+    );
 }
 
 #[test]
@@ -119,7 +136,10 @@ fn the_order_of_the_frames_tells_left_from_taken() {
         findings.add_change(&change, by_person);
         findings.ledger().inferences().collect::<Vec<_>>()
     };
-    assert_eq!([story(parcel(9, 1), true), story(parcel(1, 9), true)], [[Inference::ParcelLeft], [Inference::ParcelTaken]]);
+    assert_eq!(
+        [story(parcel(9, 1), true), story(parcel(1, 9), true)],
+        [[Inference::ParcelLeft], [Inference::ParcelTaken]]
+    );
     assert_eq!(story(parcel(9, 1), false), [Inference::Arrived(Package)]);
     assert_eq!(story(Change { with: risen(Package, 5.0, 3.0, 9), ..parcel(9, 1) }, true), [], "one was there already");
 }
@@ -127,7 +147,10 @@ fn the_order_of_the_frames_tells_left_from_taken() {
 #[test]
 fn a_reversed_journey_has_the_reversed_heading() {
     let heading = |regions: [[f32; 4]; 2], alone| {
-        let (mut findings, ends) = (after(InView, &[&[(Person, 3.0)]]), [0, 1].map(|frame| Place { frame, region: Region::new(regions[frame]) }));
+        let (mut findings, ends) = (
+            after(InView, &[&[(Person, 3.0)]]),
+            [0, 1].map(|frame| Place { frame, region: Region::new(regions[frame]) }),
+        );
         findings.follow(&Journey { kind: Person, ends, lasted: Duration::ZERO, alone, over: true }, Duration::MAX);
         findings.ledger().inferences().next().map(Inference::name)
     };
@@ -145,7 +168,11 @@ fn a_calibration_holds_only_for_its_own_model_detector_and_question() {
     let covers = |setup, kind| Calibration::of(&setup, Some(&file)).unwrap().covers(kind);
     assert!(covers(asking("Open?"), own) && covers(asking("Shut?"), Person) && !covers(asking("Shut?"), own));
 
-    let named = |setup| Calibration::of(&setup, None).unwrap().probability(Person, Signal { margin: 2.0, detector: Some(1.0), rise: None });
+    let named = |setup| {
+        Calibration::of(&setup, None)
+            .unwrap()
+            .probability(Person, Signal { margin: 2.0, detector: Some(1.0), rise: None })
+    };
     assert!(named(catalog.clone()) > named(CalibrationFile { detector_sha256: None, ..catalog.clone() }));
     let other = CalibrationFile { source_sha256: String::new(), ..catalog.clone() };
     assert!(!Calibration::of(&other, None).unwrap().covers(Person) && Calibration::of(&other, Some(&file)).is_err());

@@ -62,22 +62,31 @@ impl Words {
         // A fall is told as the person's.
         let kinds = ledger.kinds().into_iter().filter(|&kind| kind != Kind::Fall);
         let subjects: Vec<Subject> = kinds.map(|kind| Subject { kind, ledger, setting }).collect();
-        let taken_back: Vec<String> = setting.withdrawn.iter().map(|kind| format!("no {}", kind.name().replace('_', " "))).collect();
-        let correction = (!taken_back.is_empty()).then(|| format!("Correction: {} after all.", list(&taken_back[..taken_back.len().min(3)])));
+        let taken_back: Vec<String> =
+            setting.withdrawn.iter().map(|kind| format!("no {}", kind.name().replace('_', " "))).collect();
+        let correction = (!taken_back.is_empty())
+            .then(|| format!("Correction: {} after all.", list(&taken_back[..taken_back.len().min(3)])));
         if subjects.is_empty() {
             return Some(Self { title: "Alert withdrawn".into(), description: correction? });
         }
         // The most severe subjects come first, so those are the ones that a long text keeps.
         let shorter = || (1..=subjects.len()).rev().flat_map(|count| [(count, true), (count, false)]);
-        let title = shorter().map(|(count, full)| title(&subjects[..count], full)).find(|text| word_count(text) <= TITLE_WORDS);
-        let description = shorter().map(|(count, full)| sentence(&[correction.clone().unwrap_or_default(), description(&subjects[..count], full)]));
+        let title =
+            shorter().map(|(count, full)| title(&subjects[..count], full)).find(|text| word_count(text) <= TITLE_WORDS);
+        let description = shorter().map(|(count, full)| {
+            sentence(&[correction.clone().unwrap_or_default(), description(&subjects[..count], full)])
+        });
         let description = description.chain(correction.clone()).find(|text| word_count(text) <= DESCRIPTION_WORDS);
         Some(Self { title: title?, description: description? })
     }
 
     /// For a camera that cannot be read.
     pub fn of_notice(why: Unreadable, sudden: bool) -> Self {
-        let (title, how) = if sudden { ("Camera view lost suddenly", "was lost suddenly") } else { ("Camera view unreadable", "cannot be read") };
+        let (title, how) = if sudden {
+            ("Camera view lost suddenly", "was lost suddenly")
+        } else {
+            ("Camera view unreadable", "cannot be read")
+        };
         Self { title: title.into(), description: format!("The view {how}. {}.", sentence(&[why.to_string()])) }
     }
 }
@@ -85,9 +94,11 @@ impl Words {
 fn title(subjects: &[Subject], full: bool) -> String {
     let parcel = subjects.iter().find(|each| each.parcel_deed().is_some()).filter(|_| !subjects[0].is_emergency());
     let told = parcel.map_or(subjects, std::slice::from_ref);
-    let (names, alone): (Vec<String>, _) = (told.iter().map(|each| each.headline(told.len() == 1)).collect(), told.len() == 1);
+    let (names, alone): (Vec<String>, _) =
+        (told.iter().map(|each| each.headline(told.len() == 1)).collect(), told.len() == 1);
     // One place cannot stand for subjects that are in different ones.
-    let place = told[0].named_place().filter(|&place| full && told.iter().all(|each| each.named_place() == Some(place)));
+    let place =
+        told[0].named_place().filter(|&place| full && told.iter().all(|each| each.named_place() == Some(place)));
     let seen = if alone && place.is_none() && told[0].is_bare() { "seen" } else { "" };
     sentence(&[&*list(&names), place.unwrap_or(seen)])
 }
@@ -99,7 +110,12 @@ fn description(subjects: &[Subject], full: bool) -> String {
     };
     let (mut sentences, mut others) = (Vec::new(), Vec::new());
     for subject in subjects.iter().filter(|each| !by_person(each)) {
-        let eventful = subject.is_emergency() || matches!(subject.kind, Kind::Own(_)) || subject.ledger.inferences().any(|each| each.kind() == subject.kind.subject() && (full || !matches!(each, Inference::Moved(..))));
+        let eventful = subject.is_emergency()
+            || matches!(subject.kind, Kind::Own(_))
+            || subject
+                .ledger
+                .inferences()
+                .any(|each| each.kind() == subject.kind.subject() && (full || !matches!(each, Inference::Moved(..))));
         let has_parcel = subject.kind == Kind::Person && subjects.iter().any(by_person);
         match sentences.is_empty() || eventful || has_parcel {
             true => sentences.push(sentence(&subject.clause(full)) + "."),

@@ -37,14 +37,18 @@ impl<'a> Subject<'a> {
     }
 
     pub fn parcel_deed(&self) -> Option<Inference> {
-        [Inference::ParcelTaken, Inference::ParcelLeft].into_iter().find(|&deed| self.kind == Kind::Package && self.infers(deed))
+        [Inference::ParcelTaken, Inference::ParcelLeft]
+            .into_iter()
+            .find(|&deed| self.kind == Kind::Package && self.infers(deed))
     }
 
     /// None for one. Only one of several people may have fallen, and only one of several animals may be the dog.
     pub fn count(&self) -> Option<&'static str> {
         let animals = self.ledger.kinds().into_iter().filter(|kind| kind.subject() == Kind::Animal).count();
         let counts = self.detail(|each| if let Observation::Count(_, count) = each { Some(count) } else { None });
-        let one_told = self.has_fallen() || matches!(self.kind, Kind::Dog | Kind::Cat) || (self.kind == Kind::Wildlife && animals > 1);
+        let one_told = self.has_fallen()
+            || matches!(self.kind, Kind::Dog | Kind::Cat)
+            || (self.kind == Kind::Wildlife && animals > 1);
         let count = counts.max_by_key(|&count| ["two", "three", "several"].iter().position(|&each| each == count));
         count.filter(|_| !one_told && self.story().is_empty())
     }
@@ -52,7 +56,9 @@ impl<'a> Subject<'a> {
     fn name(&self) -> String {
         let called = self.detail(|each| if let Observation::Called(_, name) = each { Some(name) } else { None }).next();
         let (one, many) = match self.kind {
-            Kind::Own(name) => return self.setting.titles.get(&self.kind).cloned().unwrap_or_else(|| name.replace('_', " ")),
+            Kind::Own(name) => {
+                return self.setting.titles.get(&self.kind).cloned().unwrap_or_else(|| name.replace('_', " "));
+            }
             Kind::Fire => return "fire or smoke".into(),
             Kind::Person | Kind::Fall => ("person", "people"),
             Kind::Vehicle => (called.unwrap_or("vehicle"), "vehicles"),
@@ -67,12 +73,17 @@ impl<'a> Subject<'a> {
     pub fn noun(&self, full: bool) -> String {
         let counted = self.detail(|each| matches!(each, Observation::Count(..)).then_some("")).next().is_some();
         let mixed = (counted || self.setting.many.contains(&self.kind)) && !self.story().is_empty();
-        let colour = self.detail(|each| if let Observation::Colour(_, colour) = each { Some(colour) } else { None }).next();
+        let colour =
+            self.detail(|each| if let Observation::Colour(_, colour) = each { Some(colour) } else { None }).next();
         match (self.kind, colour.filter(|_| full && !mixed)) {
             _ if self.count().is_some() => self.name(),
             (Kind::Fire | Kind::Own(_), _) => self.name(),
-            (Kind::Person, Some(colour)) => format!("a person in {} top", with_article(if colour == "black" { "dark" } else { colour })),
-            (_, Some(colour)) => with_article(&format!("{} {}", if colour == "black" { "dark" } else { colour }, self.name())),
+            (Kind::Person, Some(colour)) => {
+                format!("a person in {} top", with_article(if colour == "black" { "dark" } else { colour }))
+            }
+            (_, Some(colour)) => {
+                with_article(&format!("{} {}", if colour == "black" { "dark" } else { colour }, self.name()))
+            }
             _ => with_article(&self.name()),
         }
     }
@@ -94,7 +105,17 @@ impl<'a> Subject<'a> {
 
     /// Where it was in the frame that it was asserted on.
     fn position(&self) -> Option<&'static str> {
-        let region = self.ledger.presence(if self.has_fallen() { Kind::Fall } else if self.setting.still { self.kind } else { self.kind.subject() })?.place.region;
+        let region = self
+            .ledger
+            .presence(if self.has_fallen() {
+                Kind::Fall
+            } else if self.setting.still {
+                self.kind
+            } else {
+                self.kind.subject()
+            })?
+            .place
+            .region;
         match (region.left, region.right) {
             _ if self.count().is_some() => None,
             (..0.35, ..0.5) => Some("on the left of the picture"),
@@ -142,7 +163,9 @@ impl<'a> Subject<'a> {
             Kind::Own(_) => return vec![at(&self.name(), named)],
             Kind::Fire => deeds.push(at("is visible", place)),
             _ if self.has_fallen() => deeds.push(at("is lying on the ground", named)),
-            _ if has(Inference::Arrived(kind)) => deeds.push(at(if kind == Kind::Package { "appeared" } else { "arrived" }, named)),
+            _ if has(Inference::Arrived(kind)) => {
+                deeds.push(at(if kind == Kind::Package { "appeared" } else { "arrived" }, named))
+            }
             _ if has(Inference::Lingering(kind)) => deeds.push(at("has lingered", named.or(Some("in view")))),
             _ if has(Inference::Left(kind)) && !kind.parks() => deeds.push(at(was, named.or(Some("in view")))),
             _ if has(Inference::Left(kind)) => {}
@@ -154,9 +177,13 @@ impl<'a> Subject<'a> {
                 _ => None,
             })),
         }
-        for (inference, deed) in [(Inference::ParcelLeft, "left a package"), (Inference::ParcelTaken, "took a package")] {
+        for (inference, deed) in [(Inference::ParcelLeft, "left a package"), (Inference::ParcelTaken, "took a package")]
+        {
             if has(inference) {
-                deeds.push(at(deed, Subject { kind: Kind::Package, ..*self }.named_place().filter(|_| full && deeds.is_empty())));
+                deeds.push(at(
+                    deed,
+                    Subject { kind: Kind::Package, ..*self }.named_place().filter(|_| full && deeds.is_empty()),
+                ));
             }
         }
         let parcel_told = has(Inference::ParcelLeft) || has(Inference::ParcelTaken);
@@ -168,7 +195,8 @@ impl<'a> Subject<'a> {
             });
         }
         if deeds.is_empty() {
-            let posture = self.detail(|each| if let Observation::Posture(posture) = each { Some(posture) } else { None }).next();
+            let posture =
+                self.detail(|each| if let Observation::Posture(posture) = each { Some(posture) } else { None }).next();
             deeds.push(match (self.setting.still, posture.filter(|_| full && self.count().is_none())) {
                 (true, Some(posture)) => at(&format!("is {posture}"), place),
                 (true, None) => at(is, place.or(Some("in view"))),
@@ -176,7 +204,8 @@ impl<'a> Subject<'a> {
                 (false, None) => at(&format!("{was} seen"), place),
             });
         }
-        let carrying = if self.kind == Kind::Person && self.is_with_person() && !parcel_told { "with a package" } else { "" };
+        let carrying =
+            if self.kind == Kind::Person && self.is_with_person() && !parcel_told { "with a package" } else { "" };
         vec![self.noun(full), carrying.into(), list(&deeds)]
     }
 }

@@ -21,7 +21,11 @@ fn a_detail_is_told_only_if_it_passed_its_check() {
         (false, "A person left a package in the hall.", Verdict::Repaired),
     ] {
         let mut findings = findings();
-        findings.add(&[sighting(Person, 3.0, 0)], &[detail(Observation::Colour(Person, "orange"), passed)], Standard::InView);
+        findings.add(
+            &[sighting(Person, 3.0, 0)],
+            &[detail(Observation::Colour(Person, "orange"), passed)],
+            Standard::InView,
+        );
         findings.add_change(&parcel(9, 1), true);
         assert_eq!(words(&findings, Some("in the hall"), &[]), ["Package left in the hall", description]);
         assert_eq!(findings.verdict().0, verdict);
@@ -36,7 +40,10 @@ fn one_of_several_has_fallen_and_a_withdrawal_says_so() {
     findings.add(&[sighting(Person, 3.0, 1), sighting(Fall, 3.0, 1)], &[], Standard::InView);
     assert_eq!(words(&findings, None, &[]), ["Person lying down", "A person is lying on the ground."]);
     findings.withdraw(Person);
-    assert_eq!(words(&findings, None, &[Fall, Person]), ["Alert withdrawn", "Correction: no fall and no person after all."]);
+    assert_eq!(
+        words(&findings, None, &[Fall, Person]),
+        ["Alert withdrawn", "Correction: no fall and no person after all."]
+    );
 }
 
 #[test]

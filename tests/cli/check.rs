@@ -18,7 +18,10 @@ fn each_still_gets_its_own_record_in_order() {
 
     let frame = &person["trail"]["frames"][0];
     assert_eq!(frame["original_size"], json!([548, 342]));
-    assert_eq!(frame["views"][1]["transforms"][2], json!({ "op": "resize", "width": 512, "height": 512, "filter": "lanczos3" }));
+    assert_eq!(
+        frame["views"][1]["transforms"][2],
+        json!({ "op": "resize", "width": 512, "height": 512, "filter": "lanczos3" })
+    );
 }
 
 #[test]

@@ -22,7 +22,8 @@ static SET: LazyLock<[RgbImage; 2]> = LazyLock::new(|| {
         let size = frame.picture().size();
         let view = View { crop: size.into(), sizes: vec![size], window: size.into() };
         let values = cpu.resample(&frame.picture(), &view, Normalization::new([0.0; 3], [1.0 / 255.0; 3]));
-        let pixel = |x, y| Rgb([0, 1, 2].map(|channel| values[(3 * y as usize + channel) * size.width + x as usize] as u8));
+        let pixel =
+            |x, y| Rgb([0, 1, 2].map(|channel| values[(3 * y as usize + channel) * size.width + x as usize] as u8));
         RgbImage::from_fn(size.width as u32, size.height as u32, pixel)
     });
     let frames: Vec<RgbImage> = frames.collect();
@@ -30,7 +31,10 @@ static SET: LazyLock<[RgbImage; 2]> = LazyLock::new(|| {
         let mut levels: Vec<u8> = frames.iter().map(|frame| frame[(x, y)][channel]).collect();
         *levels.select_nth_unstable(frames.len() / 2).1
     };
-    [RgbImage::from_fn(768, 576, |x, y| Rgb([0, 1, 2].map(|channel| median(x, y, channel)))), frames[WALKER.0 / 50].clone()]
+    [
+        RgbImage::from_fn(768, 576, |x, y| Rgb([0, 1, 2].map(|channel| median(x, y, channel)))),
+        frames[WALKER.0 / 50].clone(),
+    ]
 });
 
 /// One frame, 768 by 576.
@@ -44,7 +48,9 @@ impl Stage {
     /// Paints each pixel near `at` for which `colour`, given its offset, has one.
     fn draw(mut self, at: [i32; 2], reach: i32, colour: impl Fn(i32, i32) -> Option<[u8; 3]>) -> Self {
         for (x, y) in (-reach..reach).flat_map(|y| (-reach..reach).map(move |x| (x, y))) {
-            if let (Some(pixel), Some(colour)) = (self.0.get_pixel_mut_checked((at[0] + x) as u32, (at[1] + y) as u32), colour(x, y)) {
+            if let (Some(pixel), Some(colour)) =
+                (self.0.get_pixel_mut_checked((at[0] + x) as u32, (at[1] + y) as u32), colour(x, y))
+            {
                 pixel.0 = colour;
             }
         }
@@ -55,8 +61,10 @@ impl Stage {
     pub fn with_walker(self, at: [i32; 2]) -> Self {
         let [left, top, width, height] = WALKER.1;
         self.draw(at, 200, |x, y| {
-            let (x, y) = (u32::try_from(x * 2 / 3 + width as i32 / 2).ok()?, u32::try_from(y * 2 / 3 + height as i32).ok()?);
-            let [empty, full] = [0, 1].map(|index| SET[index].get_pixel_checked(left + x, top + y).map(|pixel| pixel.0));
+            let (x, y) =
+                (u32::try_from(x * 2 / 3 + width as i32 / 2).ok()?, u32::try_from(y * 2 / 3 + height as i32).ok()?);
+            let [empty, full] =
+                [0, 1].map(|index| SET[index].get_pixel_checked(left + x, top + y).map(|pixel| pixel.0));
             let difference: u32 = empty?.iter().zip(full?).map(|(a, b)| u32::from(a.abs_diff(b))).sum();
             full.filter(|_| x < width && y < height && difference > 50)
         })
@@ -71,7 +79,9 @@ impl Stage {
                 () if x.abs() > 44 || !(lid || (0..48).contains(&below_top)) => None,
                 () if taped && (lid || x > 0) => Some([222, 196, 150]),
                 () if lid => Some([200, 158, 104]),
-                () if (-34..-12).contains(&x) && (12..28).contains(&below_top) => Some(if below_top > 20 && x % 3 == 0 { [40; 3] } else { [235; 3] }),
+                () if (-34..-12).contains(&x) && (12..28).contains(&below_top) => {
+                    Some(if below_top > 20 && x % 3 == 0 { [40; 3] } else { [235; 3] })
+                }
                 () => Some(if x < 0 { [172, 130, 80] } else { [138, 100, 60] }),
             }
         })
@@ -82,14 +92,16 @@ impl Stage {
             let (x, y) = (x as f32, 1.7 * y as f32);
             let across = (x.hypot(y) - 2.0 * y.atan2(x)).rem_euclid(4.0 * std::f32::consts::PI) - 5.0;
             let shade = 1.0 - (across / 6.0).powi(2);
-            ((22.0..78.0).contains(&x.hypot(y)) && across.abs() < 5.0).then(|| [40.0, 150.0, 70.0].map(|level| (level * shade) as u8))
+            ((22.0..78.0).contains(&x.hypot(y)) && across.abs() < 5.0)
+                .then(|| [40.0, 150.0, 70.0].map(|level| (level * shade) as u8))
         })
     }
 
     pub fn with_ball(self, at: [i32; 2]) -> Self {
         self.draw(at, 50, |x, y| {
             let shine = 1.0 - ((x + 14) as f32).hypot((y + 16) as f32) / 80.0;
-            (x * x + y * y < 42 * 42).then(|| [255.0 * shine.sqrt(), 150.0 * shine.powi(6), 150.0 * shine.powi(6)].map(|level| level as u8))
+            (x * x + y * y < 42 * 42)
+                .then(|| [255.0 * shine.sqrt(), 150.0 * shine.powi(6), 150.0 * shine.powi(6)].map(|level| level as u8))
         })
     }
 
@@ -116,7 +128,9 @@ impl Stage {
 /// Where a walker who goes from `from` to `to` during `seconds` is at `time`, if she is on her way.
 pub fn on_the_way(time: f32, seconds: [f32; 2], from: [i32; 2], to: [i32; 2]) -> Option<[i32; 2]> {
     let share = (time - seconds[0]) / (seconds[1] - seconds[0]);
-    (0.0..=1.0).contains(&share).then(|| [0, 1].map(|axis| from[axis] + (share * (to[axis] - from[axis]) as f32) as i32))
+    (0.0..=1.0)
+        .contains(&share)
+        .then(|| [0, 1].map(|axis| from[axis] + (share * (to[axis] - from[axis]) as f32) as i32))
 }
 
 impl Site {
@@ -128,7 +142,16 @@ impl Site {
         }
         let caps = format!("image/jpeg,width=768,height=576,framerate={RATE}/1");
         let encode = "jpegdec ! videoconvert ! video/x-raw,format=I420 ! jpegenc quality=92 ! avimux";
-        render(&format!("multifilesrc location=\"{}/%d.jpg\" caps={caps} ! {encode}", frames.path().display()), &self.path("clip.avi"));
-        if let Ok(keep) = std::env::var("KEEP") { std::fs::copy(self.path("clip.avi"), format!("{keep}/{}.avi", std::thread::current().name().unwrap().replace("::", "_"))).unwrap(); }
+        render(
+            &format!("multifilesrc location=\"{}/%d.jpg\" caps={caps} ! {encode}", frames.path().display()),
+            &self.path("clip.avi"),
+        );
+        if let Ok(keep) = std::env::var("KEEP") {
+            std::fs::copy(
+                self.path("clip.avi"),
+                format!("{keep}/{}.avi", std::thread::current().name().unwrap().replace("::", "_")),
+            )
+            .unwrap();
+        }
     }
 }

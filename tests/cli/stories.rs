@@ -41,10 +41,17 @@ fn assert_sound(record: &Value) {
     assert!(frames.is_sorted_by(|a, b| a["time_s"].as_f64() < b["time_s"].as_f64()));
     for claim in claims {
         assert!(frames.iter().any(|frame| frame["order"] == claim["frame"]), "{claim}");
-        let below = [("association", "observation"), ("inference", "association")].into_iter().find(|(layer, _)| claim["layer"] == *layer);
+        let below = [("association", "observation"), ("inference", "association")]
+            .into_iter()
+            .find(|(layer, _)| claim["layer"] == *layer);
         let supports = claim["rests_on"].as_array().unwrap();
         assert_eq!(supports.is_empty(), below.is_none(), "{claim}");
-        assert!(supports.iter().all(|id| claims.iter().any(|other| other["id"] == *id && other["layer"] == below.unwrap().1)), "{claim}");
+        assert!(
+            supports
+                .iter()
+                .all(|id| claims.iter().any(|other| other["id"] == *id && other["layer"] == below.unwrap().1)),
+            "{claim}"
+        );
     }
 }
 
@@ -79,7 +86,9 @@ fn a_parcel_is_left_stays_through_a_change_of_light_and_is_taken() {
 
     assert_eq!(parse(&fs::read(site.path("noted")).unwrap()).len(), 2, "a rule runs once for each event");
     assert!(!site.path("locked").exists(), "an irreversible rule waits");
-    let confirm = |event: &Value| site.run(&["events", "confirm", event["id"].as_str().unwrap(), "lock", "--config", "site.toml"]);
+    let confirm = |event: &Value| {
+        site.run(&["events", "confirm", event["id"].as_str().unwrap(), "lock", "--config", "site.toml"])
+    };
     assert!(text(&confirm(left).stderr).contains("holds no action") && confirm(taken).status.success());
     assert!(text(&confirm(taken).stderr).contains("confirmed already"));
     assert_eq!(parse(&fs::read(site.path("locked")).unwrap()), std::slice::from_ref(taken));
@@ -93,7 +102,10 @@ fn reversed_frames_tell_the_reversed_story() {
     for (from, to, told) in [([40, 400], [730, 400], "left to right."), ([730, 400], [40, 400], "right to left.")] {
         site.film(8, |time| on_the_way(time, [1.0, 6.0], from, to).into_iter().fold(Stage::yard(), Stage::with_walker));
         let records = site.watch(PORCH);
-        assert!(matches!(alerts(&records)[..], [only] if only["description"].as_str().unwrap().ends_with(told)), "{records:?}");
+        assert!(
+            matches!(alerts(&records)[..], [only] if only["description"].as_str().unwrap().ends_with(told)),
+            "{records:?}"
+        );
     }
 }
 
@@ -118,7 +130,10 @@ fn a_repeated_frame_is_one_piece_of_evidence() {
     site.film(12, |_| Stage::yard().with_walker(DOOR));
     let records = site.watch(PORCH);
     let [event] = alerts(&records)[..] else { panic!("{records:?}") };
-    assert!(event["kinds"] == json!(["person"]) && records[0]["at_s"] == 0.0, "a subject in view at the start is found");
+    assert!(
+        event["kinds"] == json!(["person"]) && records[0]["at_s"] == 0.0,
+        "a subject in view at the start is found"
+    );
     assert!(event["claims"].as_array().unwrap().iter().all(|claim| claim["layer"] != "inference"), "{event}");
 
     Stage::yard().with_walker(DOOR).0.save(site.path("door.png")).unwrap();
@@ -130,19 +145,27 @@ fn a_repeated_frame_is_one_piece_of_evidence() {
 fn a_covered_lens_raises_one_notice_and_names_nothing() {
     let site = Site::new();
     let covered = Stage::yard().covered().0;
-    site.film(45, |time| if time < 2.0 || (20.0..22.0).contains(&time) { Stage::yard() } else { Stage(covered.clone()) });
+    site.film(
+        45,
+        |time| if time < 2.0 || (20.0..22.0).contains(&time) { Stage::yard() } else { Stage(covered.clone()) },
+    );
     let records = site.watch(PORCH);
     assert_eq!(titles(&records), ["Camera view lost suddenly"]);
     assert!(records.iter().all(|record| record["kinds"] == json!([])), "{records:?}");
     let notices: Vec<&Value> = records.iter().filter(|record| record["notify"] == true).collect();
-    assert!(matches!(notices[..], [only] if only["at_s"].as_f64() < Some(5.0) && only["verdict"] == "abstained"), "{notices:?}");
+    assert!(
+        matches!(notices[..], [only] if only["at_s"].as_f64() < Some(5.0) && only["verdict"] == "abstained"),
+        "{notices:?}"
+    );
 }
 
 #[test]
 fn a_coiled_hose_is_nothing_when_a_light_comes_on() {
     let site = Site::new();
     for night in [0.01, 0.15] {
-        site.film(20, |time| Stage::yard().with_hose(STEP).dimmed(if (4.0..15.0).contains(&time) { 0.7 } else { night }));
+        site.film(20, |time| {
+            Stage::yard().with_hose(STEP).dimmed(if (4.0..15.0).contains(&time) { 0.7 } else { night })
+        });
         assert_eq!(titles(&site.watch(PORCH)), [] as [&str; 0]);
     }
 }
@@ -154,17 +177,26 @@ fn a_kind_of_the_users_own_is_held_against_the_quiet_view() {
     site.film(16, |time| if time < 2.0 { Stage::yard() } else { Stage::yard().with_ball(STEP) });
     let records = site.watch(&config);
     let [event] = alerts(&records)[..] else { panic!("{records:?}") };
-    assert_eq!([&event["kinds"], &event["uncalibrated"], &event["title"]], [&json!(["ball"]), &json!(["ball"]), &json!("Ball on the path")]);
+    assert_eq!(
+        [&event["kinds"], &event["uncalibrated"], &event["title"]],
+        [&json!(["ball"]), &json!(["ball"]), &json!("Ball on the path")]
+    );
 
     site.film(12, |time| with_visit(Stage::yard().with_ball(STEP), 1.0, time));
-    assert_eq!(alerts(&site.watch(&config)).iter().map(|event| &event["kinds"]).collect::<Vec<_>>(), [&json!(["person"])]);
+    assert_eq!(
+        alerts(&site.watch(&config)).iter().map(|event| &event["kinds"]).collect::<Vec<_>>(),
+        [&json!(["person"])]
+    );
 }
 
 #[test]
 fn masks_hide_a_subject_and_zones_wait_for_their_dwell_time() {
     let site = Site::new();
     site.film(10, |time| with_visit(Stage::yard(), 0.0, time + 1.0));
-    assert_eq!(site.watch(&format!("{PORCH}masks = [[[0.4, 0.3], [1, 0.3], [1, 0.75], [0.4, 0.75]]]")), [] as [Value; 0]);
+    assert_eq!(
+        site.watch(&format!("{PORCH}masks = [[[0.4, 0.3], [1, 0.3], [1, 0.75], [0.4, 0.75]]]")),
+        [] as [Value; 0]
+    );
     for (dwell_s, alerted) in [(1, true), (5, false)] {
         let records = site.watch(&format!("{PORCH}alert_zones = ['front_door']\n{ZONE}dwell_s = {dwell_s}"));
         assert!(records[0]["kinds"] == json!(["person"]) && records[0]["alert"] == false);

@@ -79,7 +79,10 @@ fn the_config_names_cameras_and_sets_the_policy() {
     fs::write(site.path("etc/site.toml"), "alerts.kinds = ['fire']\n[cameras.gate]\nsource = 'walk.avi'\n").unwrap();
     let output = site.run(&["watch", "--config", "etc/site.toml"]);
     let lines: Vec<&str> = text(&output.stdout).lines().collect();
-    assert!(!lines.is_empty() && lines.iter().all(|line| line.contains("  gate  logged  ") && line.contains("(person 9")), "{output:?}");
+    assert!(
+        !lines.is_empty() && lines.iter().all(|line| line.contains("  gate  logged  ") && line.contains("(person 9")),
+        "{output:?}"
+    );
 }
 
 #[test]

@@ -57,7 +57,12 @@ impl<'a> Projections<'a> {
     pub fn apart(heads: Heads, queries: &'a [f32], keys: &'a [f32], values: &'a [f32]) -> Self {
         assert!(!keys.is_empty() && keys.len() == values.len(), "there must be keys, each with a value");
         let columns = |rows, count: usize| Columns { rows, width: count * heads.size, first: 0 };
-        Self { heads, queries: columns(queries, heads.queries), keys: columns(keys, heads.keys), values: columns(values, heads.keys) }
+        Self {
+            heads,
+            queries: columns(queries, heads.queries),
+            keys: columns(keys, heads.keys),
+            values: columns(values, heads.keys),
+        }
     }
 }
 

@@ -20,7 +20,9 @@ impl Canvas {
         let (format, size) = (picture.format(), picture.size());
         let mut planes = [0, 1, 2].map(|index| picture.plane(index)).map(|plane| (plane.bytes.to_vec(), plane.stride));
         for y in 0..size.height {
-            for (columns, site) in covered(y).iter().flat_map(|columns| format.sites().iter().map(move |site| (columns, site))) {
+            for (columns, site) in
+                covered(y).iter().flat_map(|columns| format.sites().iter().map(move |site| (columns, site)))
+            {
                 let (bytes, stride) = &mut planes[site.plane];
                 for x in columns.start / site.across..columns.end.min(size.width).div_ceil(site.across) {
                     bytes[y / site.down * *stride + site.offset + x * site.step] = GREY;

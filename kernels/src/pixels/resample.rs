@@ -142,7 +142,8 @@ impl Pass<'_> {
             }
         }
         let Levels { black, white } = self.normalization.levels;
-        let stretched = |[a, b, c, offset]: [f32; 4]| [a, b, c, offset - 255.0 * black].map(|weight| weight / (white - black));
+        let stretched =
+            |[a, b, c, offset]: [f32; 4]| [a, b, c, offset - 255.0 * black].map(|weight| weight / (white - black));
         let mixes = to_rgb(self.picture.format(), self.picture.colour()).map(stretched);
         for first_column in (0..width).step_by(LANES) {
             let mut channels = [[simd.splat(0.0); LANES]; 3];

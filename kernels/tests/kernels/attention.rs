@@ -103,8 +103,10 @@ proptest! {
 fn a_few_queries_apart_get_what_they_would_among_their_keys() {
     let (heads, width) = (Heads { queries: 2, keys: 2, size: 32 }, 64);
     let rows = noise(1, 70 * heads.row_width());
-    let [queries, keys, values] = [0, 1, 2].map(|part| rows.chunks(width).skip(part).step_by(3).collect::<Vec<_>>().concat());
-    let apart = on_every_isa(|cpu| cpu.full_attention(Projections::apart(heads, &queries[..5 * width], &keys, &values)));
+    let [queries, keys, values] =
+        [0, 1, 2].map(|part| rows.chunks(width).skip(part).step_by(3).collect::<Vec<_>>().concat());
+    let apart =
+        on_every_isa(|cpu| cpu.full_attention(Projections::apart(heads, &queries[..5 * width], &keys, &values)));
     assert_eq!(apart, on_every_isa(|cpu| cpu.full_attention(Projections::stacked(heads, &rows)))[..5 * width]);
 }
 

@@ -1,7 +1,7 @@
 use proptest::prelude::*;
 use proptest::sample::select;
-use watchpost_kernels::{Activation, Cpu, Input, HalfMatrix, Isa, Linear, Matrix, Norm, Window};
 use watchpost_kernels::pixels::Size;
+use watchpost_kernels::{Activation, Cpu, HalfMatrix, Input, Isa, Linear, Matrix, Norm, Window};
 
 use crate::{assert_close, dot, noise, on_every_isa, seeded, widen};
 
@@ -34,7 +34,10 @@ fn run(weights: &[f32], inputs: usize, layer: impl Fn(&Cpu, Linear) -> Vec<f32>)
     let (_, result) = on_every_isa(|cpu| {
         let packed = cpu.pack(weights, inputs, None);
         let weights = Matrix::from_bytes(packed.bytes(), outputs, inputs).unwrap();
-        (packed.bytes().to_vec(), layer(cpu, Linear { input: Input::Rows, weights, bias: None, activation: Activation::None }))
+        (
+            packed.bytes().to_vec(),
+            layer(cpu, Linear { input: Input::Rows, weights, bias: None, activation: Activation::None }),
+        )
     });
     result
 }

@@ -8,8 +8,30 @@ const MAX_CLASSES: usize = 10_000;
 
 /// COCO's classes up to its last animal. No later one is a subject.
 const COCO: [&str; 24] = [
-    "person", "bicycle", "car", "motorcycle", "airplane", "bus", "train", "truck", "boat", "traffic light", "fire hydrant",
-    "stop sign", "parking meter", "bench", "bird", "cat", "dog", "horse", "sheep", "cow", "elephant", "bear", "zebra", "giraffe",
+    "person",
+    "bicycle",
+    "car",
+    "motorcycle",
+    "airplane",
+    "bus",
+    "train",
+    "truck",
+    "boat",
+    "traffic light",
+    "fire hydrant",
+    "stop sign",
+    "parking meter",
+    "bench",
+    "bird",
+    "cat",
+    "dog",
+    "horse",
+    "sheep",
+    "cow",
+    "elephant",
+    "bear",
+    "zebra",
+    "giraffe",
 ];
 
 /// For a model with this many classes, if that is how many COCO has: 80, or 91 with its unused numbers.
@@ -61,7 +83,12 @@ mod tests {
 
     #[test]
     fn a_list_reads_the_same_however_it_was_saved() {
-        for text in ["person\nwild boar", "\u{feff}Person\r\n\r\nWild Boar \r\n", "1  wild boar\n0\tperson", "0,\"person\"\n1: wild boar"] {
+        for text in [
+            "person\nwild boar",
+            "\u{feff}Person\r\n\r\nWild Boar \r\n",
+            "1  wild boar\n0\tperson",
+            "0,\"person\"\n1: wild boar",
+        ] {
             assert_eq!(parse(text).unwrap(), ["person", "wild boar"], "{text:?}");
         }
         assert_eq!(from_metadata("{0: 'person', 1: 'wild boar'}").unwrap(), ["person", "wild boar"]);

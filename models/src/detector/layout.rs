@@ -40,7 +40,8 @@ impl Scores {
     pub fn of(self, logits: &[f32]) -> impl Iterator<Item = (usize, f32)> {
         let peak = logits.iter().copied().fold(f32::MIN, f32::max);
         let total: f32 = logits.iter().map(|logit| (logit - peak).exp()).sum();
-        let score = move |&logit: &f32| if self == Self::Softmax { (logit - peak).exp() / total } else { sigmoid(logit) };
+        let score =
+            move |&logit: &f32| if self == Self::Softmax { (logit - peak).exp() / total } else { sigmoid(logit) };
         logits.iter().take(logits.len() - usize::from(self == Self::Softmax)).map(score).enumerate()
     }
 }
@@ -94,7 +95,12 @@ impl Layout {
                 let (logits, rf_detr) = ([second, first][boxes], outputs[boxes].name == "dets");
                 match !rf_detr && logits == labels.unwrap_or(91) + 1 {
                     true => Self::Queries { boxes, classes: logits - 1, scores: Scores::Softmax, standardized: true },
-                    false => Self::Queries { boxes, classes: logits, scores: Scores::Sigmoid, standardized: rf_detr || logits == 91 },
+                    false => Self::Queries {
+                        boxes,
+                        classes: logits,
+                        scores: Scores::Sigmoid,
+                        standardized: rf_detr || logits == 91,
+                    },
                 }
             }
             _ => return None,
@@ -104,7 +110,11 @@ impl Layout {
     /// None where the shapes do not tell.
     pub fn classes(self) -> Option<usize> {
         match self {
-            Self::Columns { classes } | Self::Anchors { classes } | Self::Grids { classes } | Self::Cells { classes } | Self::Queries { classes, .. } => Some(classes),
+            Self::Columns { classes }
+            | Self::Anchors { classes }
+            | Self::Grids { classes }
+            | Self::Cells { classes }
+            | Self::Queries { classes, .. } => Some(classes),
             Self::Chosen { .. } | Self::Lists => None,
         }
     }
@@ -112,8 +122,12 @@ impl Layout {
     /// How the family was trained to see pixels, and whether blue comes first.
     pub fn pixels(self) -> (Normalization, bool) {
         match self {
-            Self::Cells { .. } | Self::Chosen { bytes: true, .. } => (Normalization::new([0.0; 3], [1.0 / 255.0; 3]), true),
-            Self::Queries { standardized: true, .. } => (Normalization::new([0.485, 0.456, 0.406], [0.229, 0.224, 0.225]), false),
+            Self::Cells { .. } | Self::Chosen { bytes: true, .. } => {
+                (Normalization::new([0.0; 3], [1.0 / 255.0; 3]), true)
+            }
+            Self::Queries { standardized: true, .. } => {
+                (Normalization::new([0.485, 0.456, 0.406], [0.229, 0.224, 0.225]), false)
+            }
             _ => (Normalization::new([0.0; 3], [1.0; 3]), false),
         }
     }
@@ -121,18 +135,26 @@ impl Layout {
     /// The boxes in `outputs`, which must have this layout, with their edges in pixels of the input.
     pub fn decode(self, outputs: &[Output], input: Size) -> Vec<Candidate> {
         let four = |values: &[f32]| [values[0], values[1], values[2], values[3]];
-        let with_objectness = |place, row: &[f32]| Candidate::new(around(place), row[5..].iter().map(|score| score * row[4]).enumerate());
-        let chosen = |edges, class: f32, score| Candidate::new(edges, (class >= 0.0).then_some((class as usize, score)));
-        let column = |values: &[f32], count: usize, index: usize| -> Vec<f32> { values[index..].iter().step_by(count).copied().collect() };
+        let with_objectness =
+            |place, row: &[f32]| Candidate::new(around(place), row[5..].iter().map(|score| score * row[4]).enumerate());
+        let chosen =
+            |edges, class: f32, score| Candidate::new(edges, (class >= 0.0).then_some((class as usize, score)));
+        let column = |values: &[f32], count: usize, index: usize| -> Vec<f32> {
+            values[index..].iter().step_by(count).copied().collect()
+        };
         let first = &outputs[0];
         match self {
             Self::Columns { .. } => {
                 let fields = (0..first.shape[2]).map(|cell| column(&first.values, first.shape[2], cell));
-                fields.filter_map(|row| Candidate::new(around(four(&row)), row[4..].iter().copied().enumerate())).collect()
+                fields
+                    .filter_map(|row| Candidate::new(around(four(&row)), row[4..].iter().copied().enumerate()))
+                    .collect()
             }
             Self::Anchors { .. } => first.rows().filter_map(|row| with_objectness(four(row), row)).collect(),
             Self::Cells { .. } => {
-                let cells = grids(input).flat_map(|(stride, grid)| (0..grid.area()).map(move |cell| (stride, cell % grid.width, cell / grid.width)));
+                let cells = grids(input).flat_map(|(stride, grid)| {
+                    (0..grid.area()).map(move |cell| (stride, cell % grid.width, cell / grid.width))
+                });
                 let decode = |(row, (stride, x, y)): (&[f32], (usize, usize, usize))| {
                     let place = [row[0] + x as f32, row[1] + y as f32, row[2].exp(), row[3].exp()];
                     with_objectness(place.map(|length| length * stride as f32), row)
@@ -144,7 +166,8 @@ impl Layout {
                 for ((output, (stride, grid)), anchors) in outputs.iter().zip(grids(input)).zip(ANCHORS) {
                     // Some exports stop before the sigmoid.
                     let raw = output.values.iter().any(|&value| value < 0.0);
-                    let values: Vec<f32> = output.values.iter().map(|&value| if raw { sigmoid(value) } else { value }).collect();
+                    let values: Vec<f32> =
+                        output.values.iter().map(|&value| if raw { sigmoid(value) } else { value }).collect();
                     for (values, [width, height]) in values.chunks(values.len() / 3).zip(anchors) {
                         found.extend((0..grid.area()).filter_map(|cell| {
                             let row = column(values, grid.area(), cell);
@@ -156,10 +179,17 @@ impl Layout {
                 }
                 found
             }
-            Self::Chosen { edges, score, class, .. } => first.rows().filter_map(|row| chosen(four(&row[edges..]), row[class], row[score])).collect(),
+            Self::Chosen { edges, score, class, .. } => {
+                first.rows().filter_map(|row| chosen(four(&row[edges..]), row[class], row[score])).collect()
+            }
             Self::Queries { boxes, scores, .. } => {
                 let (width, height) = (input.width as f32, input.height as f32);
-                let decode = |(at, logits): (&[f32], _)| Candidate::new(around([at[0] * width, at[1] * height, at[2] * width, at[3] * height]), scores.of(logits));
+                let decode = |(at, logits): (&[f32], _)| {
+                    Candidate::new(
+                        around([at[0] * width, at[1] * height, at[2] * width, at[3] * height]),
+                        scores.of(logits),
+                    )
+                };
                 outputs[boxes].rows().zip(outputs[1 - boxes].rows()).filter_map(decode).collect()
             }
             Self::Lists => {

@@ -91,8 +91,12 @@ impl Detector {
         let (width, height) = (crop.width as f32, crop.height as f32);
         match &self.network {
             // A sliver of a picture must not become a mile of pixels.
-            Network::Detr(_) => scaled(crop, side as f32 / (width * height).sqrt().max(width.max(height) / 2.0), Detr::STRIDE),
-            Network::Onnx(onnx) => scaled(crop, f32::min(onnx.input().width as f32 / width, onnx.input().height as f32 / height), 1),
+            Network::Detr(_) => {
+                scaled(crop, side as f32 / (width * height).sqrt().max(width.max(height) / 2.0), Detr::STRIDE)
+            }
+            Network::Onnx(onnx) => {
+                scaled(crop, f32::min(onnx.input().width as f32 / width, onnx.input().height as f32 / height), 1)
+            }
         }
     }
 
@@ -120,7 +124,10 @@ impl Detector {
         let rows = Tensor::from_vec(pixels, (size.height, 3, size.width), &Device::Cpu)?.transpose(1, 2)?;
         let [logits, boxes] = detr.forward(&self.cpu, &FeatureMap { rows: rows.reshape((size.area(), 3))?, size })?;
         let candidate = |(logits, place): (&Vec<f32>, &Vec<f32>)| {
-            Candidate::new(layout::around(std::array::from_fn(|index| sigmoid(place[index]))), Scores::Softmax.of(logits))
+            Candidate::new(
+                layout::around(std::array::from_fn(|index| sigmoid(place[index]))),
+                Scores::Softmax.of(logits),
+            )
         };
         Ok(logits.iter().zip(&boxes).filter_map(candidate).collect())
     }

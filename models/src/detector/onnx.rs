@@ -78,8 +78,14 @@ impl Graph {
         let output = |(value, &id)| {
             let name = self.model.node_info(id).and_then(|node| node.name()).unwrap_or_default().into();
             match value {
-                Value::FloatTensor(tensor) => Ok(Output { name, shape: tensor.shape().into(), values: tensor.to_vec() }),
-                Value::Int32Tensor(tensor) => Ok(Output { name, shape: tensor.shape().into(), values: tensor.iter().map(|&value| value as f32).collect() }),
+                Value::FloatTensor(tensor) => {
+                    Ok(Output { name, shape: tensor.shape().into(), values: tensor.to_vec() })
+                }
+                Value::Int32Tensor(tensor) => Ok(Output {
+                    name,
+                    shape: tensor.shape().into(),
+                    values: tensor.iter().map(|&value| value as f32).collect(),
+                }),
                 _ => Err(format!("its output {name} is not of floats; export it without quantized outputs")),
             }
         };
@@ -116,7 +122,8 @@ impl Onnx {
         let classes = layout.classes().or(named.as_ref().map(Vec::len)).unwrap_or(80);
         // Names that are out of step with the classes would call a cat a dog.
         let labels = named.or_else(|| labels::coco(classes)).filter(|labels| labels.len() == classes);
-        let labels = labels.ok_or_else(|| fault(format!("it has {classes} classes; name just as many in `detector.labels`")))?;
+        let labels =
+            labels.ok_or_else(|| fault(format!("it has {classes} classes; name just as many in `detector.labels`")))?;
         Ok((Self { path: path.into(), graph, layout, labels }, sha256))
     }
 

@@ -35,7 +35,8 @@ impl Model {
         let mut features = Vec::new();
         for (image, view) in &tiles {
             let _span = tracing::debug_span!("encode").entered();
-            let tile = timed(&mut cost.preprocess, || self.network.render(&self.cpu, &image.picture, view, image.levels))?;
+            let tile =
+                timed(&mut cost.preprocess, || self.network.render(&self.cpu, &image.picture, view, image.levels))?;
             features.push(timed(&mut cost.encode, || self.network.encode(&self.cpu, &tile))?);
         }
 

@@ -125,7 +125,8 @@ impl Detr {
         };
         let encoder = stack("encoder", config.encoder_layers, config.encoder_ffn_dim, heads[0])?;
         let decoder = stack("decoder", config.decoder_layers, config.decoder_ffn_dim, heads[1])?;
-        let mut box_layer = |index, outputs| Linear::biased(&mut loader.within("bbox_predictor.layers"), &[(index, outputs)], width);
+        let mut box_layer =
+            |index, outputs| Linear::biased(&mut loader.within("bbox_predictor.layers"), &[(index, outputs)], width);
         Ok(Self {
             boxes: [box_layer("0", width)?.then_relu(), box_layer("1", width)?.then_relu(), box_layer("2", 4)?],
             backbone: ResNet::new(&mut loader.within("model.backbone.conv_encoder.model"))?,
@@ -164,7 +165,9 @@ fn sine_positions(size: Size, width: usize) -> Result<Tensor> {
         let wave = |place: usize, pair: usize| {
             (TAU * place as f32 / length as f32 / 1e4f32.powf(4.0 * pair as f32 / width as f32)).sin_cos()
         };
-        (1..=length).map(|place| (0..width / 4).flat_map(|pair| <[f32; 2]>::from(wave(place, pair))).collect()).collect()
+        (1..=length)
+            .map(|place| (0..width / 4).flat_map(|pair| <[f32; 2]>::from(wave(place, pair))).collect())
+            .collect()
     };
     let (rows, columns) = (waves(size.height), waves(size.width));
     let values = rows.iter().flat_map(|row| columns.iter().flat_map(move |column| row.iter().chain(column)));

@@ -37,7 +37,9 @@ impl ResNet {
                 narrow: layer(["conv1", "bn1"], [channels, inner], 1, 1)?.then_relu(),
                 mix: layer(["conv2", "bn2"], [inner, inner], 3, stride)?.then_relu(),
                 widen: layer(["conv3", "bn3"], [inner, 4 * inner], 1, 1)?.then_relu(),
-                shortcut: (index == 0).then(|| layer(["downsample.0", "downsample.1"], [channels, 4 * inner], 1, stride)).transpose()?,
+                shortcut: (index == 0)
+                    .then(|| layer(["downsample.0", "downsample.1"], [channels, 4 * inner], 1, stride))
+                    .transpose()?,
             });
             channels = 4 * inner;
         }

@@ -6,12 +6,15 @@ use crate::Result;
 
 /// Every row of stacked queries, keys and values attends to every other.
 pub fn full_attention(cpu: &Cpu, heads: Heads, projections: &Tensor) -> Result<Tensor> {
-    Ok(op::map("full attention", projections, heads.queries * heads.size, |rows| cpu.full_attention(Projections::stacked(heads, rows)))?)
+    Ok(op::map("full attention", projections, heads.queries * heads.size, |rows| {
+        cpu.full_attention(Projections::stacked(heads, rows))
+    })?)
 }
 
 /// Every query attends to every key. `inputs` are the queries, the keys and the values.
 pub fn cross_attention(cpu: &Cpu, heads: Heads, inputs: [&Tensor; 3]) -> Result<Tensor> {
-    let kernel = |[queries, keys, values]: [&[f32]; 3]| cpu.full_attention(Projections::apart(heads, queries, keys, values));
+    let kernel =
+        |[queries, keys, values]: [&[f32]; 3]| cpu.full_attention(Projections::apart(heads, queries, keys, values));
     Ok(op::map3("cross attention", inputs, heads.queries * heads.size, kernel)?)
 }
 

@@ -30,7 +30,13 @@ pub struct Convolution {
 
 impl Convolution {
     /// `names` are those of the convolution and of its norm. `channels` are those in and out.
-    pub fn new(loader: &mut Loader, names: [&str; 2], channels: [usize; 2], side: usize, stride: usize) -> Result<Self> {
+    pub fn new(
+        loader: &mut Loader,
+        names: [&str; 2],
+        channels: [usize; 2],
+        side: usize,
+        stride: usize,
+    ) -> Result<Self> {
         let ([convolution, norm], [channels, outputs]) = (names, channels);
         let (inputs, form) = (channels * side * side, Form::Convolution { side, norm: loader.name(norm) });
         let weights = loader.stack(form, &[(convolution, outputs)], "weight", inputs)?;

@@ -11,7 +11,8 @@ use crate::pack::{Blob, Form};
 pub fn table(loader: &mut Loader, name: &str, rows: usize, width: usize) -> Result<Tensor> {
     let blob = loader.stack(Form::Floats, &[(name, rows)], "weight", width)?;
     // While a model is converted its blobs are empty, and it is never run.
-    let values = if blob.bytes().is_empty() { vec![0.0f32; rows * width] } else { values(&blob, rows * width)?.to_vec() };
+    let values =
+        if blob.bytes().is_empty() { vec![0.0f32; rows * width] } else { values(&blob, rows * width)?.to_vec() };
     Ok(Tensor::from_vec(values, (rows, width), &Device::Cpu)?)
 }
 

@@ -46,13 +46,26 @@ impl<F: FnMut([&[f32]; 3]) -> Vec<f32>> CustomOp3 for Map<F> {
         self.name
     }
 
-    fn cpu_fwd(&self, a: &CpuStorage, a_layout: &Layout, b: &CpuStorage, b_layout: &Layout, c: &CpuStorage, c_layout: &Layout) -> Result<(CpuStorage, Shape)> {
+    fn cpu_fwd(
+        &self,
+        a: &CpuStorage,
+        a_layout: &Layout,
+        b: &CpuStorage,
+        b_layout: &Layout,
+        c: &CpuStorage,
+        c_layout: &Layout,
+    ) -> Result<(CpuStorage, Shape)> {
         Ok(self.rows((self.kernel.borrow_mut())([floats(a, a_layout)?, floats(b, b_layout)?, floats(c, c_layout)?])))
     }
 }
 
 /// As [`map`], for three inputs.
-pub fn map3(name: &'static str, [a, b, c]: [&Tensor; 3], width: usize, kernel: impl FnMut([&[f32]; 3]) -> Vec<f32>) -> Result<Tensor> {
+pub fn map3(
+    name: &'static str,
+    [a, b, c]: [&Tensor; 3],
+    width: usize,
+    kernel: impl FnMut([&[f32]; 3]) -> Vec<f32>,
+) -> Result<Tensor> {
     a.apply_op3_no_bwd(b, c, &Map { name, width, kernel: RefCell::new(kernel) })
 }
 

@@ -85,11 +85,15 @@ impl Weights for Converter<'_> {
 pub fn convert(entry: &Entry, folder: &Path, pack: &Path, cpu: &Cpu, progress: &mut dyn FnMut(Progress)) -> Result<()> {
     let passes = if entry.job == Job::Describe { 2 } else { 1 };
     let mut write = |pass: u64, peaks| {
-        let progress = &mut |done: u64, total: u64| progress(Progress::Quantizing { done: total.min((pass * total + done) / passes), total });
+        let progress = &mut |done: u64, total: u64| {
+            progress(Progress::Quantizing { done: total.min((pass * total + done) / passes), total })
+        };
         let (checkpoint, writer) = (Checkpoint::open(folder)?, Writer::create(pack)?);
         let mut converter = Converter { checkpoint, writer, peaks, cpu, progress };
         match entry.job {
-            Job::Describe => Vocabulary::assemble(&mut converter).and_then(|_| SmolVlm::assemble(&mut converter).map(drop)),
+            Job::Describe => {
+                Vocabulary::assemble(&mut converter).and_then(|_| SmolVlm::assemble(&mut converter).map(drop))
+            }
             Job::Detect => Detr::assemble(&mut converter).map(drop),
         }?;
         let weights = entry.files.iter().find(|file| file.name == WEIGHTS_FILE);

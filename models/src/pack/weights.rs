@@ -15,9 +15,14 @@ pub(crate) enum Form {
     /// 8-bit, with a gate and an up projection interleaved.
     Gated,
     /// 8-bit, with the channels last, and scaled by the batch norm of this name.
-    Convolution { side: usize, norm: String },
+    Convolution {
+        side: usize,
+        norm: String,
+    },
     /// What that batch norm adds.
-    NormBias { norm: String },
+    NormBias {
+        norm: String,
+    },
     HalfPanels,
     HalfRows,
     Floats,

@@ -6,7 +6,8 @@ use serde::Deserialize;
 use watchpost_kernels::Cpu;
 use watchpost_kernels::pixels::{Colour, Format, Levels, Picture, Plane, Size};
 use watchpost_models::{
-    Completion, Detail, Detector, Error, Finish, Image, Library, Message, Model, Part, Question, Role, Sampling, catalog,
+    Completion, Detail, Detector, Error, Finish, Image, Library, Message, Model, Part, Question, Role, Sampling,
+    catalog,
 };
 
 static MODEL: LazyLock<Model> = LazyLock::new(|| {
@@ -114,9 +115,14 @@ fn the_detector_follows_the_float_model() {
         let image = sample(name);
         let found = detector.detect(&picture(&image), picture(&image).size().into(), Levels::FULL, 320).unwrap();
         let close = |found: f32, expected: f32| (found - expected).abs() < 0.02;
-        let placed = found.iter().filter(|each| each.edges.into_iter().zip(edges).all(|(found, expected)| close(found, expected)));
+        let placed = found
+            .iter()
+            .filter(|each| each.edges.into_iter().zip(edges).all(|(found, expected)| close(found, expected)));
         let mut scores = placed.flat_map(|each| &each.scores);
-        assert!(scores.any(|&(index, found)| detector.labels()[index] == label && close(found, score)), "{label} in {name}");
+        assert!(
+            scores.any(|&(index, found)| detector.labels()[index] == label && close(found, score)),
+            "{label} in {name}"
+        );
     }
 }
 

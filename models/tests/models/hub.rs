@@ -37,7 +37,8 @@ pub fn entry() -> Entry {
     let (name, repository, revision) = ("tiny".into(), "tests/tiny".into(), "abc".into());
     Entry {
         name,
-        job: Job::Describe, about: String::new(),
+        job: Job::Describe,
+        about: String::new(),
         licence: String::new(),
         repository,
         revision,

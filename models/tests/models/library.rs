@@ -42,7 +42,9 @@ fn every_instruction_set_writes_the_same_pack_and_gives_the_same_answer() {
         let pack =
             site.library.pull(&entry(), &Hub::new(&site.server.url, None), &Cpu::new(isa, 2), &mut |_| ()).unwrap();
         let model = Model::load(&pack, Cpu::new(isa, 2)).unwrap();
-        let answers = model.weigh(&[Image::whole(picture(&image), Detail::High)], &["Yes", "No No"].map(Question::yes_no)).unwrap();
+        let answers = model
+            .weigh(&[Image::whole(picture(&image), Detail::High)], &["Yes", "No No"].map(Question::yes_no))
+            .unwrap();
         (fs::read(pack.path()).unwrap(), answers.logprobs.concat())
     };
     let reference = run(Isa::REFERENCE);

@@ -46,8 +46,12 @@ fn model(input: usize, outputs: &[Output]) -> Vec<u8> {
     };
     let mut graph = vec![value(11, "images", input, &[1, 3, SIDE, SIDE])];
     for Output(name, shape, values) in outputs {
-        let (constant, lengths) = (format!("{name}.values"), shape.iter().flat_map(|&length| number(1, length)).collect());
-        graph.push(nested(5, &[lengths, number(2, 1), text(8, &constant), nested(9, &[bytemuck::cast_slice(values).into()])]));
+        let (constant, lengths) =
+            (format!("{name}.values"), shape.iter().flat_map(|&length| number(1, length)).collect());
+        graph.push(nested(
+            5,
+            &[lengths, number(2, 1), text(8, &constant), nested(9, &[bytemuck::cast_slice(values).into()])],
+        ));
         graph.extend([nested(1, &[text(1, &constant), text(2, name), text(4, "Identity")]), value(12, name, 1, shape)]);
     }
     [number(1, 8), nested(7, &graph), nested(8, &[number(2, 17)])].concat()
@@ -67,15 +71,60 @@ fn every_layout_gives_the_same_dog() {
     // The cell in row 1 and column 2 of the finest grid.
     let (cell, grid) = (10, |name, side| output(name, &[1, 255, side, side], 0.0, &[]));
     for (layout, input, outputs) in [
-        ("YOLOv9", 1, vec![output("out", &[1, 84, CELLS], 0.0, &[(3, CELLS, &CENTRED), (3 + (4 + DOG) * CELLS, 1, &[0.9])])]),
-        ("YOLOv5", 1, vec![output("out", &[1, 3 * CELLS, 85], 0.0, &[(85, 1, &CENTRED), (89, 1, &[0.9]), (90 + DOG, 1, &[1.0])])]),
-        ("YOLOX", 1, vec![output("out", &[1, CELLS, 85], 0.0, &[(85 * cell, 1, &[0.5, 0.5, 1.5f32.ln(), 2f32.ln(), 0.9]), (85 * cell + 5 + DOG, 1, &[1.0])])]),
-        ("YOLOv7", 1, vec![output("a", &[1, 255, 8, 8], 0.0, &[(cell, 64, &[0.5, 0.5, 0.5, 0.5, 0.9]), (cell + (5 + DOG) * 64, 1, &[1.0])]), grid("b", 4), grid("c", 2)]),
+        (
+            "YOLOv9",
+            1,
+            vec![output("out", &[1, 84, CELLS], 0.0, &[(3, CELLS, &CENTRED), (3 + (4 + DOG) * CELLS, 1, &[0.9])])],
+        ),
+        (
+            "YOLOv5",
+            1,
+            vec![output("out", &[1, 3 * CELLS, 85], 0.0, &[(85, 1, &CENTRED), (89, 1, &[0.9]), (90 + DOG, 1, &[1.0])])],
+        ),
+        (
+            "YOLOX",
+            1,
+            vec![output(
+                "out",
+                &[1, CELLS, 85],
+                0.0,
+                &[(85 * cell, 1, &[0.5, 0.5, 1.5f32.ln(), 2f32.ln(), 0.9]), (85 * cell + 5 + DOG, 1, &[1.0])],
+            )],
+        ),
+        (
+            "YOLOv7",
+            1,
+            vec![
+                output(
+                    "a",
+                    &[1, 255, 8, 8],
+                    0.0,
+                    &[(cell, 64, &[0.5, 0.5, 0.5, 0.5, 0.9]), (cell + (5 + DOG) * 64, 1, &[1.0])],
+                ),
+                grid("b", 4),
+                grid("c", 2),
+            ],
+        ),
         ("YOLOv10", 1, vec![output("out", &[1, 300, 6], 0.0, &[(0, 1, &EDGES), (4, 1, &[0.9, DOG as f32])])]),
         ("YOLO-NAS", 2, vec![output("out", &[2, 7], -1.0, &[(1, 1, &EDGES), (5, 1, &[0.9, DOG as f32])])]),
         ("RF-DETR", 1, vec![boxes("dets"), output("labels", &[1, 5, 91], -20.0, &[(91 + 18, 1, &[sure])])]),
-        ("DETR", 1, vec![output("logits", &[1, 5, 92], -20.0, &[(91, 92, &[0.0; 5]), (92 + 18, 1, &[sure])]), boxes("pred_boxes")]),
-        ("D-FINE", 1, vec![output("labels", &[1, 5], DOG as f32, &[]), output("boxes", &[1, 5, 4], 0.0, &[(0, 1, &EDGES)]), output("scores", &[1, 5], 0.0, &[(0, 1, &[0.9])])]),
+        (
+            "DETR",
+            1,
+            vec![
+                output("logits", &[1, 5, 92], -20.0, &[(91, 92, &[0.0; 5]), (92 + 18, 1, &[sure])]),
+                boxes("pred_boxes"),
+            ],
+        ),
+        (
+            "D-FINE",
+            1,
+            vec![
+                output("labels", &[1, 5], DOG as f32, &[]),
+                output("boxes", &[1, 5, 4], 0.0, &[(0, 1, &EDGES)]),
+                output("scores", &[1, 5], 0.0, &[(0, 1, &[0.9])]),
+            ],
+        ),
     ] {
         let detector = load(&model(input, &outputs), None).unwrap_or_else(|error| panic!("{layout}: {error}"));
         // Twice as wide as high, so the lower half of the input is padding.
@@ -83,8 +132,14 @@ fn every_layout_gives_the_same_dog() {
         let found = detector.detect(&picture(&image), size.into(), Levels::FULL, 320).unwrap();
         let [dog] = &found[..] else { panic!("{layout}: {found:?}") };
         let expected = [EDGES[0] / 64.0, EDGES[1] / 32.0, EDGES[2] / 64.0, EDGES[3] / 32.0];
-        assert!(dog.edges.iter().zip(expected).all(|(found, expected)| (found - expected).abs() < 1e-4), "{layout}: {dog:?}");
-        assert!(matches!(dog.scores[..], [(label, score)] if detector.labels()[label] == "dog" && (score - 0.9).abs() < 1e-4), "{layout}: {dog:?}");
+        assert!(
+            dog.edges.iter().zip(expected).all(|(found, expected)| (found - expected).abs() < 1e-4),
+            "{layout}: {dog:?}"
+        );
+        assert!(
+            matches!(dog.scores[..], [(label, score)] if detector.labels()[label] == "dog" && (score - 0.9).abs() < 1e-4),
+            "{layout}: {dog:?}"
+        );
     }
 }
 
