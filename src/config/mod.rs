@@ -126,7 +126,12 @@ fn parse<T: DeserializeOwned>(text: &str, check: impl Fn(&T) -> Result<(), Mista
     parsed.and_then(|value| check(&value).map(|()| value)).map_err(|Mistake { offset, message }| {
         let line = 1 + text.bytes().take(offset).filter(|&byte| byte == b'\n').count();
         // The parser's own report would quote the line, and a misplaced address is quoted in its message too.
-        let words = message.split_whitespace().map(|word| if word.contains('@') { "(an address)" } else { word });
+        let quoted = message.strip_prefix("invalid type: string").and_then(|rest| rest.rsplit_once(", expected"));
+        let message = quoted
+            .map_or_else(|| message.clone(), |(_, expected)| format!("invalid type: a string, expected{expected}"));
+        let words = message
+            .split_whitespace()
+            .map(|word| if word.contains('@') || word.contains("://") { "(an address)" } else { word });
         anyhow!("line {line}: {}", words.collect::<Vec<_>>().join(" "))
     })
 }

@@ -59,6 +59,11 @@ fn a_mistake_is_named_with_its_line_and_without_a_password() {
         ("'person'", "'people'", "line 5: there is no kind \"people\""),
         ("/main'", "/main", "line 9: "),
         ("[cameras.porch]\nsource", "[cameras]\na_porch", "line 9: invalid type"),
+        (
+            "[cameras.porch]",
+            "[cameras]\na = 'http://cam/?pwd=x s3cret'\n[cameras.porch]",
+            "line 9: invalid type: a string",
+        ),
         ("['front_door']", "['door']", "line 11: there is no zone \"door\"; choose from front_door"),
         ("[1, 1]]", "[640, 480]]", "line 12: 640 is not from 0 to 1"),
         ("['yard']", "['garden']", "line 19: there is no camera \"garden\""),

@@ -9,5 +9,5 @@ mod shot;
 pub use colour::{has_colour, share_of_colour};
 pub use contrast::levels;
 pub use crop::{Framing, QUARTERS, crop_around};
-pub use readability::{Unreadable, is_corrupt, readability, readability_of_cells, sharpness};
+pub use readability::{Clarity, Unreadable, is_corrupt, readability, readability_of_cells, sharpness};
 pub use shot::Shot;

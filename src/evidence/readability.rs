@@ -9,6 +9,14 @@ const OVERLAY_SHARE: f32 = 0.12;
 /// A readable frame has a few cells that stand out from their four neighbours by this many levels in all.
 const MIN_DETAIL: f32 = 14.0;
 const DETAILED_SHARE: f32 = 0.002;
+/// A clear frame has this many times more again.
+const CLEAR: usize = 8;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Clarity {
+    Clear,
+    Faint,
+}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Unreadable {
@@ -32,7 +40,7 @@ pub fn readability(picture: &Picture) -> Result<(), Unreadable> {
 }
 
 /// The cheap part of the test, on a picture shrunk to some 160 cells across.
-pub fn readability_of_cells(means: &[f32], size: Size) -> Result<(), Unreadable> {
+pub fn readability_of_cells(means: &[f32], size: Size) -> Result<Clarity, Unreadable> {
     if size.width.min(size.height) < 16 {
         return Err(Unreadable::Tiny);
     }
@@ -43,8 +51,9 @@ pub fn readability_of_cells(means: &[f32], size: Size) -> Result<(), Unreadable>
         let around = levels[cell - 1] + levels[cell + 1] + levels[cell - width] + levels[cell + width];
         (4.0 * levels[cell] - around).abs() >= MIN_DETAIL
     };
-    if inner.filter(stands_out).nth((DETAILED_SHARE * levels.len() as f32) as usize).is_some() {
-        return Ok(());
+    let (mut detailed, least) = (inner.filter(stands_out), (DETAILED_SHARE * levels.len() as f32) as usize);
+    if detailed.nth(least).is_some() {
+        return Ok(if detailed.nth(CLEAR * least).is_some() { Clarity::Clear } else { Clarity::Faint });
     }
     Err(match levels.iter().sum::<f32>() / levels.len() as f32 {
         ..32.0 => Unreadable::Dark,

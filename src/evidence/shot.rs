@@ -7,14 +7,14 @@ use watchpost_kernels::pixels::{Canvas, Picture, Size};
 
 use crate::geometry::Polygon;
 
-#[derive(Clone)]
+#[derive(Clone, Debug)]
 enum Pixels {
     Frame(Frame),
     Still(Arc<Still>),
 }
 
 /// A picture, and where and when it was taken. Clones share the pixels.
-#[derive(Clone)]
+#[derive(Clone, Debug)]
 pub struct Shot {
     /// Its number among its source's frames.
     pub order: usize,

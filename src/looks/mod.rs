@@ -58,6 +58,8 @@ pub struct Seen {
     pub named: Option<(Detection, Place)>,
     /// Whether it found more than one person.
     pub crowd: bool,
+    /// Whether it named a person who is plainly on their feet.
+    pub upright: bool,
     pub unreadable: Option<Unreadable>,
 }
 
@@ -70,6 +72,7 @@ impl Seen {
             standard,
             named: None,
             crowd: false,
+            upright: false,
             unreadable: None,
         }
     }

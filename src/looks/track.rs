@@ -96,6 +96,11 @@ impl Examiner<'_> {
         let fit = |each: &&Detection| each.score * (0.2 + each.region.likeness(region));
         let named = found.iter().filter(|each| each.score >= NAMED).max_by(|a, b| fit(a).total_cmp(&fit(b))).copied();
         seen.named = named.map(|named| (named, Place { frame: shot.order, region: named.region }));
+        seen.upright = named.is_some_and(|named| {
+            named.kind == Kind::Person
+                && named.score >= PLAIN
+                && named.region.tallness(shot.size()) > 1.5 * details::UPRIGHT
+        });
 
         let is_news = |each: &Detection| each.score >= NAMED && !known.contains(&each.kind);
         let ask = match &named {
@@ -134,7 +139,12 @@ impl Examiner<'_> {
         // What moves and is plainly named is no hose, so the quiet view need not be read.
         let is_plain = |kind| match kind {
             Kind::Vehicle => named_as(kind, NAMED) || plan.kind == Some(kind),
-            _ => (named_as(kind, PLAIN) && fits && plan.moved) || (known.contains(&kind) && !kind.parks()),
+            _ => {
+                (named_as(kind, PLAIN) && fits && plan.moved)
+                    || (known.contains(&kind)
+                        && !kind.parks()
+                        && !(plan.rests && named.is_none() && kind != Kind::Person))
+            }
         };
         if let Some(quiet) = &look.quiet {
             let unproven = |each: &&mut Sighting| !is_plain(each.kind) || !self.tools.calibration.covers(each.kind);

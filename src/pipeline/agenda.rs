@@ -12,7 +12,7 @@ use crate::tracker::Tracker;
 /// After the light changes, the exposure gets this long to settle, and flashing lights get a look this often.
 const SETTLE: Duration = Duration::from_millis(600);
 const SURVEY_GAP: Duration = Duration::from_secs(8);
-/// How often an idle view is held against the quiet one, for what comes too slowly to be motion.
+/// How often the view is held against the quiet one, for what comes too slowly to be motion. Less with a subject in it.
 const SCAN_GAP: Duration = Duration::from_secs(3);
 /// The quiet view is kept for this long, so that slow smoke adds up against it.
 const QUIET_AGE: Duration = Duration::from_secs(60);
@@ -99,13 +99,19 @@ impl Agenda {
         self.next_scan = Duration::MAX;
     }
 
-    /// A look for when the tracks need none. `asserted` is what the open event asserts.
+    /// Whether the tracks have kept a spare look waiting for too long.
+    pub fn is_overdue(&self, now: Duration) -> bool {
+        let due = self.aftermath_due.unwrap_or(self.next_scan);
+        self.quiet.is_some() && now.saturating_sub(due) > SCAN_GAP
+    }
+
+    /// A look for when the tracks need none. `vehicles` says that one has taken part in the open event.
     pub fn spare_look(
         &mut self,
         shot: &Shot,
         gate: &mut MotionGate,
         tracker: &mut Tracker,
-        asserted: impl Fn(Kind) -> bool,
+        vehicles: bool,
     ) -> Option<Look> {
         let now = shot.time;
         if std::mem::take(&mut self.count_due) {
@@ -115,24 +121,22 @@ impl Agenda {
         }
         let aftermath = self.aftermath_due.take_if(|due| *due <= now).is_some();
         let quiet = self.quiet.clone()?;
-        if aftermath
-            || (now >= self.next_scan
-                && !tracker.tracks().any(|track| track.subject.is_some())
-                && !self.holds_event_open())
-        {
-            self.next_scan = self.next_scan.max(now + SCAN_GAP);
+        if aftermath || (now >= self.next_scan && !self.holds_event_open()) {
+            self.next_scan = self
+                .next_scan
+                .max(now + if tracker.tracks().any(|track| track.subject.is_some()) { 4 * SCAN_GAP } else { SCAN_GAP });
             let changes = gate.changes_since(&quiet.picture());
             if changes.scene_changed && !self.relit {
                 self.note_new_light(now);
             }
             let regions = changes.blobs.iter().map(|blob| blob.region);
             self.changed = match aftermath {
-                true => regions.filter(|&region| !tracker.is_moving_at(region)).take(AFTERMATH.1).collect(),
+                true => regions.filter(|&region| !tracker.is_occupied(region)).take(AFTERMATH.1).collect(),
                 false => regions.filter(|&region| !self.stale && tracker.admits_change(region)).take(1).collect(),
             };
             self.changed.reverse();
         }
         let region = self.changed.pop()?;
-        Some(Look::Change { shot: shot.clone(), quiet, region, vehicles: asserted(Kind::Vehicle) })
+        Some(Look::Change { shot: shot.clone(), quiet, region, vehicles })
     }
 }

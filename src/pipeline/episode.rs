@@ -5,17 +5,20 @@ use std::time::Duration;
 
 use super::event::Event;
 use super::{CameraView, Report};
+use crate::detector::NAMED;
 use crate::geometry::Region;
 use crate::kind::Kind;
 use crate::looks::Seen;
 use crate::tracker::{Finding, Plan, Track, TrackId, Tracker};
-use crate::validation::Answer;
+use crate::validation::{Answer, Inference};
 
 /// Motion that came to nothing is over after this long.
 const QUIET: Duration = Duration::from_secs(2);
 /// A subject that is back within this time continues its event. Animals freeze and hide for longer.
 const GRACE: Duration = Duration::from_secs(5);
 const ANIMAL_GRACE: Duration = Duration::from_secs(12);
+/// An emergency stays open for this long without a picture, and for this long once the picture is back.
+const BLIND: (Duration, Duration) = (Duration::from_secs(600), Duration::from_secs(12));
 /// In the order in which a track takes them.
 const SUBJECTS: [Kind; 5] = [Kind::Fire, Kind::Person, Kind::Animal, Kind::Vehicle, Kind::Package];
 
@@ -27,6 +30,9 @@ pub struct Episode<'a> {
     /// When its first subject came, and when its last was there.
     span: Option<(Duration, Duration)>,
     first_tracks: BTreeMap<Kind, TrackId>,
+    held_until: Duration,
+    /// The track of someone who is down, and how often it has been seen upright since.
+    fallen: Option<(TrackId, u32)>,
     /// All the ground that people have covered.
     trodden: Option<Region>,
     /// Whether something has been found to have come or gone, which leaves the quiet view out of date.
@@ -42,6 +48,8 @@ impl<'a> Episode<'a> {
             last_motion: None,
             span: None,
             first_tracks: BTreeMap::new(),
+            held_until: Duration::ZERO,
+            fallen: None,
             trodden: None,
             view_changed: false,
         }
@@ -69,7 +77,31 @@ impl<'a> Episode<'a> {
             true => ANIMAL_GRACE,
             false => GRACE,
         };
-        now >= last_there + grace && !tracker.tracks().any(|track| track.subject.is_some() || track.awaits_retry())
+        now >= self.held_until.max(last_there + grace)
+            && !tracker.tracks().any(|track| track.subject.is_some() || track.awaits_retry())
+    }
+
+    pub fn has_emergency(&self) -> bool {
+        self.event.ledger().kinds().into_iter().any(Kind::is_emergency)
+    }
+
+    /// An emergency is not over because the view is lost. Call this at each unreadable sample.
+    pub fn note_blindness(&mut self, now: Duration) {
+        if now < self.end() + BLIND.0 && self.has_emergency() {
+            self.held_until = now + BLIND.1;
+        }
+    }
+
+    /// Follows whether the one who fell is up again, so that a second fall is news.
+    fn note_posture(&mut self, track: TrackId, seen: &Seen, answers: &BTreeMap<Kind, Answer>) {
+        if answers.get(&Kind::Fall) == Some(&Answer::Yes) {
+            self.event.place_without_track(Kind::Fall);
+            self.event.risen &= !seen.sighting(Kind::Fall).is_some_and(|each| self.event.findings.is_sure(each));
+            self.fallen = Some((track, 0));
+        } else if let Some((_, upright)) = self.fallen.as_mut().filter(|(fallen, _)| *fallen == track && seen.upright) {
+            *upright += 1;
+            self.event.risen |= *upright >= 2 && self.event.ledger().asserts(Kind::Fall);
+        }
     }
 
     fn extend(&mut self, from: Duration, to: Duration) {
@@ -95,24 +127,34 @@ impl<'a> Episode<'a> {
         if *self.first_tracks.entry(kind).or_insert(track.id) != track.id && !self.event.many.contains(&kind) {
             self.event.many.push(kind);
         }
-        if over && track.was_mistaken() && !self.event.many.contains(&kind) {
+        if over && track.was_mistaken() && !self.event.many.contains(&kind) && !self.has_emergency() {
             return self.event.findings.withdraw(kind);
         }
         if let Some(journey) = track.journey(over).filter(|journey| self.event.trail.has_frame(journey.ends[1].frame)) {
-            self.event.findings.follow(&journey, self.view.linger);
+            self.event.findings.follow(&journey);
         }
+        // A vehicle arrives by stopping, which a comparison of frames shows.
+        let walks = subject.alone && matches!(kind, Kind::Person | Kind::Animal);
+        let lingers = subject.last_present >= subject.found + self.view.linger;
         for (zone, visit) in self.view.zones.iter().zip(&track.visits).filter(|(_, visit)| visit.counts) {
-            self.event.findings.place_in_zone(
-                kind,
-                &zone.name,
-                [visit.came_from_outside, visit.went_out].map(|crossed| crossed && subject.alone),
-            );
+            let deeds = [
+                (Inference::Arrived(kind), visit.came_from_outside),
+                (Inference::Left(kind), visit.went_out && track.is_lost() && !self.event.many.contains(&kind)),
+                (Inference::Lingering(kind), lingers && visit.stayed() >= self.view.linger),
+            ];
+            let deeds: Vec<Inference> =
+                deeds.into_iter().filter(|&(_, did)| did && walks).map(|(deed, _)| deed).collect();
+            self.event.findings.place_in_zone(kind, &zone.name, &deeds);
+        }
+        if lingers && walks {
+            self.event.findings.linger(kind);
         }
     }
 
     /// Takes in a look at a track. Says whether it saw more than one person.
     pub fn add_track_look(&mut self, plan: &Plan, report: Report, tracker: &mut Tracker) -> bool {
         let (seen, answers) = self.event.add(report);
+        self.note_posture(plan.track, &seen, &answers);
         let asked = !seen.sightings.is_empty();
         let finding = match self.finding(plan.kind, &seen, &answers) {
             // The crop took in a subject that has a track of its own, and that is what the model saw.
@@ -176,8 +218,10 @@ impl<'a> Episode<'a> {
     }
 
     /// Takes in a look that no track called for, and gives tracks to what it found.
+    /// `now` is the time of its frame.
     pub fn add_other_look(&mut self, report: Report, tracker: &mut Tracker, now: Duration) {
         let (seen, answers) = self.event.add(report);
+        self.event.place_without_track(Kind::Fall);
         tracing::debug!(?seen.sightings, ?seen.changes, ?answers);
         for change in &seen.changes {
             let by_person = self.trodden.is_some_and(|trodden| trodden.widened(0.1).overlaps(change.with.place.region));
@@ -189,15 +233,18 @@ impl<'a> Episode<'a> {
         }
         for sighting in seen.sightings.iter().filter(|each| each.kind.rests_on().is_none()) {
             let (kind, place) = (sighting.kind, sighting.place);
-            let body = sighting.signal.detector.is_some_and(|score| score > 0.0).then_some(place);
+            let body = (sighting.signal.detector >= Some(NAMED / 2.0)).then_some(place);
+            // A look adds surroundings to a track's region, so this is what brings it back to the same crop.
+            let region =
+                if body.is_some() { place.region } else { place.region.part(Region::new([0.2, 0.2, 0.8, 0.8])) };
             match answers.get(&kind) {
                 Some(Answer::Yes) if self.event.ledger().asserts(kind) => {
                     // Someone who may be lying there needs a second look, though they will not move.
                     let more = kind == Kind::Person && answers.get(&Kind::Fall).is_some_and(|&fall| fall != Answer::No);
-                    tracker.adopt(place.region, place.frame, Finding::Subject { kind, body, more });
+                    tracker.adopt(region, place.frame, now, Finding::Subject { kind, body, more });
                     self.span.get_or_insert((now, now));
                 }
-                Some(Answer::Yes | Answer::Unsure) => tracker.adopt(place.region, place.frame, Finding::Doubt),
+                Some(Answer::Yes | Answer::Unsure) => tracker.adopt(region, place.frame, now, Finding::Doubt),
                 _ => {}
             }
         }

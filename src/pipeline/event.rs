@@ -13,6 +13,7 @@ use crate::kind::Kind;
 use crate::looks::Seen;
 use crate::policy::Severity;
 use crate::record::{Action, Record, RuleState, SCHEMA, Trail, Work, seconds};
+use crate::tracker::Zone;
 use crate::validation::{Answer, Findings, Inference, Ledger};
 use crate::wording::{Setting, Words};
 
@@ -31,6 +32,7 @@ struct Gist {
     alerting: Vec<(Kind, Severity)>,
     inferences: Vec<Inference>,
     zones: usize,
+    risen: bool,
 }
 
 pub struct Event<'a> {
@@ -43,6 +45,8 @@ pub struct Event<'a> {
     pub trail: Trail,
     /// The kinds that have had more than one track.
     pub many: Vec<Kind>,
+    /// Whether someone who fell has since been seen on their feet.
+    pub risen: bool,
     /// Set for an event that is about the camera itself.
     pub notice: Option<(Words, Severity)>,
     told: Gist,
@@ -63,6 +67,7 @@ impl<'a> Event<'a> {
             findings: Findings::new(pipeline.tools.calibration.clone()),
             trail: Trail::new(pipeline.worker.model(), pipeline.tools.detector.as_ref().map(Detector::identity)),
             many: Vec::new(),
+            risen: false,
             notice: None,
             told: Gist::default(),
             sounded: Severity::None,
@@ -100,9 +105,17 @@ impl<'a> Event<'a> {
 
     /// Puts what stands still in the zones that its claim's region is in. No dwell time applies.
     pub fn place_without_track(&mut self, kind: Kind) {
-        let Some(region) = self.ledger().resting_place(kind) else { return };
-        for zone in self.view.zones.iter().filter(|zone| zone.shape.contains(region.foot())) {
-            self.findings.place_in_zone(kind, &zone.name, [false; 2]);
+        let Some((region, is_box)) = self.ledger().resting_place(kind) else { return };
+        // A crop says only that it is somewhere inside, so all of the crop's lower half must be in the zone.
+        let [_, middle] = region.centre();
+        let corners = [region.left, region.right]
+            .into_iter()
+            .flat_map(|x| [[x.clamp(0.01, 0.99), middle], [x.clamp(0.01, 0.99), region.foot()[1]]]);
+        let holds = |zone: &&Zone| {
+            zone.shape.contains(region.foot()) && (is_box || corners.clone().all(|corner| zone.shape.contains(corner)))
+        };
+        for zone in self.view.zones.iter().filter(holds) {
+            self.findings.place_in_zone(kind, &zone.name, &[]);
         }
     }
 
@@ -112,14 +125,17 @@ impl<'a> Event<'a> {
 
     fn words(&self, withdrawn: &[Kind]) -> Option<Words> {
         let (place, zones, titles) = (self.view.place.as_deref(), &self.view.zones[..], &self.pipeline.titles);
-        let words =
-            Words::of(self.ledger(), Setting { still: self.still, place, zones, titles, many: &self.many, withdrawn });
+        let words = Words::of(
+            self.ledger(),
+            Setting { still: self.still, place, zones, titles, many: &self.many, risen: self.risen, withdrawn },
+        );
         words.or_else(|| self.notice.clone().map(|(words, _)| words))
     }
 
     fn gist(&self) -> Gist {
         let (ledger, kinds) = (self.ledger(), self.ledger().kinds());
         Gist {
+            risen: self.risen,
             title: self.words(&[]).map(|words| words.title),
             alerting: self.pipeline.policy.alerting(ledger, &self.view.alert_zones),
             inferences: ledger.inferences().filter(|each| !matches!(each, Inference::Moved(..))).collect(),
@@ -146,7 +162,13 @@ impl<'a> Event<'a> {
             self.actions.push(Action::Withdraw { revision, kinds: withdrawn.into() });
             self.sounded = self.sounded.min(severity);
         }
-        let sounds = severity > self.sounded;
+        // A fire after a fall is no louder, and must be heard all the same.
+        let new_emergency = |&(kind, severity): &(Kind, Severity)| {
+            kind.is_emergency()
+                && (!self.told.alerting.contains(&(kind, severity))
+                    || (kind == Kind::Fall && self.told.risen && !gist.risen))
+        };
+        let sounds = severity > self.sounded || gist.alerting.iter().any(new_emergency);
         if sounds {
             self.actions.push(Action::Alert {
                 revision,

@@ -10,7 +10,7 @@ const BLIP: Duration = Duration::from_secs(2);
 const PATIENCE: Duration = Duration::from_secs(30);
 /// A view must be readable for this long before a further loss is a new one.
 const RECOVERY: Duration = Duration::from_secs(10);
-/// A loss this soon after a change over the whole picture is sudden.
+/// A loss this soon after a clear picture, or a change over all of it, is sudden.
 const SUDDEN: Duration = Duration::from_secs(3);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -36,34 +36,38 @@ pub enum Turn {
 pub struct Health {
     loss: Option<Loss>,
     last_sample: Duration,
-    last_upheaval: Option<Duration>,
+    last_abrupt: Option<Duration>,
 }
 
 impl Health {
-    /// `upheaval` is a change over most of the picture.
-    pub fn note(&mut self, now: Duration, upheaval: bool, fault: Option<Unreadable>) -> Option<Turn> {
+    /// `abrupt` says that a loss now would be sudden: the picture is clear, or has just changed all over.
+    pub fn note(&mut self, now: Duration, abrupt: bool, fault: Option<Unreadable>) -> Option<Turn> {
         let elapsed = now.saturating_sub(std::mem::replace(&mut self.last_sample, now));
-        if upheaval {
-            self.last_upheaval = Some(now);
+        if abrupt {
+            self.last_abrupt = Some(now);
         }
         match (fault, &mut self.loss) {
             (Some(why), None) => {
-                let sudden = self.last_upheaval.is_some_and(|time| now < time + SUDDEN);
+                let sudden = self.last_abrupt.is_some_and(|time| now < time + SUDDEN);
                 self.loss = Some(Loss { why, sudden, start: now, last: now, lasted: Duration::ZERO, reported: false });
                 Some(Turn::Lost)
             }
             (Some(why), Some(loss)) => {
+                // A dark garage that turns white is a new matter.
+                if abrupt && why != Unreadable::Dark && loss.why == Unreadable::Dark {
+                    (loss.sudden, loss.reported, loss.lasted) = (true, false, loss.lasted.min(BLIP / 2));
+                }
                 (loss.why, loss.last, loss.lasted) = (why, now, loss.lasted + elapsed);
                 let due = loss.lasted >= if loss.sudden && why != Unreadable::Dark { BLIP } else { PATIENCE };
                 (due && !std::mem::replace(&mut loss.reported, true)).then_some(Turn::Report(*loss))
             }
-            (None, Some(loss)) if now >= loss.last + RECOVERY || loss.lasted < BLIP => self.finish(),
+            (None, Some(loss)) if now >= loss.last + RECOVERY || loss.last < loss.start + BLIP => self.finish(),
             (None, _) => None,
         }
     }
 
     pub fn finish(&mut self) -> Option<Turn> {
-        self.loss.take().filter(|loss| loss.lasted >= BLIP).map(Turn::Over)
+        self.loss.take().filter(|loss| loss.last >= loss.start + BLIP).map(Turn::Over)
     }
 }
 
@@ -83,6 +87,16 @@ mod tests {
             }
         }
         times
+    }
+
+    #[test]
+    fn a_dark_view_that_blows_out_is_reported_anew() {
+        let mut health = Health::default();
+        let fault = |second| Some(if second < 40 { Unreadable::Dark } else { Unreadable::BlownOut });
+        let reported = |&second: &u64| {
+            matches!(health.note(Duration::from_secs(second), second == 40, fault(second)), Some(Turn::Report(_)))
+        };
+        assert_eq!((0..60).filter(reported).collect::<Vec<_>>(), [30, 40]);
     }
 
     #[test]

@@ -34,7 +34,9 @@ impl<'a> StillEvent<'a> {
         self.hashes.push(shot.sha256());
         if !repeats {
             self.event.add(self.pipeline.look(Look::Still { shot, quiet: self.quiet.clone() }, self.view)?);
-            self.event.ledger().kinds().into_iter().for_each(|kind| self.event.place_without_track(kind.subject()));
+            self.event.ledger().kinds().into_iter().for_each(|kind| {
+                [kind.subject(), kind].into_iter().for_each(|kind| self.event.place_without_track(kind))
+            });
         }
         Ok(())
     }

@@ -13,7 +13,7 @@ use super::episode::Episode;
 use super::event::{Event, Moment};
 use super::health::{Health, Turn};
 use super::{Camera, Pending, Pipeline};
-use crate::evidence::{Shot, Unreadable, is_corrupt, readability_of_cells};
+use crate::evidence::{Clarity, Shot, Unreadable, is_corrupt, readability_of_cells};
 use crate::kind::Kind;
 use crate::looks::{Look, TrackLook};
 use crate::motion::MotionGate;
@@ -41,7 +41,7 @@ pub struct Watcher<'a> {
     now: Duration,
     frames: usize,
     next_sample: Duration,
-    /// The last second's readable samples, and whether the latest was one.
+    /// The last second's samples, and whether the latest could be read.
     recent: HistoryBuf<Shot, 6>,
     readable: bool,
     gate: MotionGate,
@@ -52,7 +52,8 @@ pub struct Watcher<'a> {
     /// The event about a view that cannot be read, and the look that its loss calls for.
     outage: Option<Event<'a>>,
     urgent: Option<Look>,
-    pending: Option<(Pending, Option<Plan>)>,
+    /// With the track that it is for, and its time.
+    pending: Option<(Pending, Option<Plan>, Duration)>,
 }
 
 impl<'a> Watcher<'a> {
@@ -90,10 +91,14 @@ impl<'a> Watcher<'a> {
         self.next_sample = self.now + SAMPLE_PERIOD.mul_f32(0.95);
         self.sample(Shot::of_frame(frame, self.frames - 1, self.now, self.source.clone()))?;
         self.follow_tracks(false)?;
-        if self.pending.is_none() {
-            self.look()?;
-            self.collect(!self.camera.source.is_live())?;
+        if let (Some(_), Some(earlier), Some(latest)) = (&self.pending, self.recent.oldest(), self.recent.recent()) {
+            self.tracker.keep(earlier, latest);
+            return Ok(());
         }
+        // Before the look as well as after, because on a busy live camera one look follows another.
+        self.settle()?;
+        self.look()?;
+        self.collect(!self.camera.source.is_live())?;
         if self.pending.is_none() { self.settle() } else { Ok(()) }
     }
 
@@ -118,17 +123,20 @@ impl<'a> Watcher<'a> {
 
     fn sample(&mut self, shot: Shot) -> Result<()> {
         let mut motion = self.gate.observe(&shot.picture(), self.now);
-        let fault = self.gate.cells().and_then(|(levels, size)| readability_of_cells(levels, size).err());
+        let clarity = self.gate.cells().map(|(levels, size)| readability_of_cells(levels, size));
         // A picture does not become corrupt without changing.
         let suspect = !self.readable || motion.scene_changed || !motion.blobs.is_empty();
-        let fault = fault.or_else(|| (suspect && is_corrupt(&shot.picture())).then_some(Unreadable::Corrupt));
-        let upheaval = motion.scene_changed || motion.blobs.iter().map(|blob| blob.region.area()).sum::<f32>() > 0.5;
-        if let Some(turn) = self.health.note(self.now, upheaval, fault) {
+        let fault = clarity
+            .and_then(Result::err)
+            .or_else(|| (suspect && is_corrupt(&shot.picture())).then_some(Unreadable::Corrupt));
+        let abrupt = motion.scene_changed || clarity == Some(Ok(Clarity::Clear));
+        if let Some(turn) = self.health.note(self.now, abrupt, fault) {
             self.turn(turn, Some(&shot))?;
         }
         let was_readable = std::mem::replace(&mut self.readable, fault.is_none());
         if !self.readable {
             motion.blobs.clear();
+            self.episode.iter_mut().for_each(|episode| episode.note_blindness(self.now));
         } else if motion.scene_changed || !was_readable {
             self.agenda.note_new_light(self.now);
         }
@@ -194,7 +202,9 @@ impl<'a> Watcher<'a> {
             let Some(kind) = track.kind() else { continue };
             news = true;
             if track.has_settled(now) {
-                self.agenda.note_fixture(kind, track.focus());
+                if !track.has_moved() && track.journey(true).is_some() && !episode.has_emergency() {
+                    self.agenda.note_fixture(kind, track.focus());
+                }
             } else if matches!(kind, Kind::Person | Kind::Vehicle | Kind::Package) && self.tracker.count(kind) == 0 {
                 self.agenda.note_departure(now);
             }
@@ -204,39 +214,42 @@ impl<'a> Watcher<'a> {
 
     /// Begins the most pressing look, and says whether there was one.
     fn look(&mut self) -> Result<bool> {
-        let Some(shot) = self.recent.recent() else { return Ok(false) };
-        let asserted = |kind| self.episode.as_ref().is_some_and(|episode| episode.event.ledger().asserts(kind));
-        let mut plan = None;
-        let look =
-            self.urgent.take().or_else(|| self.readable.then(|| self.agenda.survey(shot, &self.tracker)).flatten());
-        let look = look.or_else(|| {
-            let plan = plan.insert(self.tracker.plan()?).clone();
-            let known = Kind::BUILT_IN
-                .iter()
-                .chain(&self.camera.view.own_kinds)
-                .copied()
-                .filter(|&kind| asserted(kind))
-                .collect();
-            let (quiet, same_light) = (self.agenda.quiet.clone(), !self.agenda.relit);
-            Some(Look::Track(
-                TrackLook { plan, shots: self.recent.oldest_ordered().cloned().collect(), quiet, same_light, known }
-                    .into(),
-            ))
-        });
-        let look = look.or_else(|| {
-            self.readable.then(|| self.agenda.spare_look(shot, &mut self.gate, &mut self.tracker, asserted)).flatten()
-        });
-        let Some(look) = look else { return Ok(false) };
+        let Some(shot) = self.recent.recent().cloned() else { return Ok(false) };
+        let look = self.urgent.take().or_else(|| self.readable.then(|| self.agenda.survey(&shot, &self.tracker))?);
+        let look = look.or_else(|| self.agenda.is_overdue(self.now).then(|| self.spare_look(&shot))?);
+        let Some(look) = look.or_else(|| self.track_look()).or_else(|| self.spare_look(&shot)) else {
+            return Ok(false);
+        };
+        let plan = if let Look::Track(look) = &look { Some(look.plan.clone()) } else { None };
         self.open();
-        self.pending = Some((self.pipeline.begin(look, &self.camera.view)?, plan));
+        self.pending = Some((self.pipeline.begin(look, &self.camera.view)?, plan, shot.time));
         Ok(true)
+    }
+
+    /// What the open event asserts to be so now.
+    fn known(&self) -> Vec<Kind> {
+        let Some(Episode { event, .. }) = &self.episode else { return Vec::new() };
+        let kinds = Kind::BUILT_IN.iter().chain(&self.camera.view.own_kinds).copied();
+        kinds.filter(|&kind| event.ledger().asserts(kind) && !(kind == Kind::Fall && event.risen)).collect()
+    }
+
+    fn track_look(&mut self) -> Option<Look> {
+        let mut plan = self.tracker.plan()?;
+        let shots = plan.kept.take().map_or_else(|| self.recent.oldest_ordered().cloned().collect(), Vec::from);
+        let (quiet, same_light) = (self.agenda.quiet.clone(), !self.agenda.relit);
+        Some(Look::Track(TrackLook { plan, shots, quiet, same_light, known: self.known() }.into()))
+    }
+
+    fn spare_look(&mut self, shot: &Shot) -> Option<Look> {
+        let vehicles = self.episode.as_ref().is_some_and(|episode| episode.event.ledger().asserts(Kind::Vehicle));
+        self.readable.then(|| self.agenda.spare_look(shot, &mut self.gate, &mut self.tracker, vehicles))?
     }
 
     /// Takes in the look that is under way, if it is done or `wait` is set.
     fn collect(&mut self, wait: bool) -> Result<()> {
-        let Some((pending, _)) = &self.pending else { return Ok(()) };
+        let Some(&(ref pending, _, time)) = self.pending.as_ref() else { return Ok(()) };
         let Some(report) = pending.collect(wait).transpose() else { return Ok(()) };
-        let (plan, mut report) = (self.pending.take().and_then(|(_, plan)| plan), report?);
+        let (plan, mut report) = (self.pending.take().and_then(|(_, plan, _)| plan), report?);
         let Some(episode) = &mut self.episode else { return Ok(()) };
         let _span = tracing::debug_span!("judge", at = self.now.as_secs_f32()).entered();
         let crowd = match plan {
@@ -244,7 +257,7 @@ impl<'a> Watcher<'a> {
             None => {
                 self.agenda.drop_fixtures(&mut report.seen);
                 let crowd = report.seen.crowd;
-                episode.add_other_look(report, &mut self.tracker, self.now);
+                episode.add_other_look(report, &mut self.tracker, time);
                 crowd
             }
         };

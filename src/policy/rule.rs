@@ -1,7 +1,7 @@
 use std::path::PathBuf;
 
 use crate::kind::Kind;
-use crate::validation::{Association, Inference, Ledger, Observation};
+use crate::validation::{Inference, Ledger, Observation};
 
 /// A command to run once for each event that meets every condition. An empty list is no condition.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -28,10 +28,7 @@ impl Rule {
         let kinds = ledger.kinds().into_iter().filter(|kind| self.kinds.is_empty() || kind.is_among(&self.kinds));
         kinds.into_iter().find_map(|kind| {
             let mut grounds = vec![Observation::Present(kind).to_string()];
-            if !self.zones.is_empty() {
-                let zone = ledger.zones(kind).find(|zone| self.zones.iter().any(|wanted| wanted == zone))?;
-                grounds.push(Association::InZone(kind.subject(), zone.into()).to_string());
-            }
+            let mut zones: Vec<&str> = ledger.zones(kind).collect();
             if self.inference.is_some() || self.irreversible {
                 let named = |each: &Inference| {
                     Some(each.name()) == self.inference.map(Inference::name) && each.kind().subject() == kind.subject()
@@ -39,8 +36,10 @@ impl Rule {
                 let inference =
                     ledger.inferences().filter(named).find(|&each| !self.irreversible || ledger.is_grounded(each))?;
                 grounds.push(inference.to_string());
+                zones = ledger.zones_of(inference);
             }
-            Some(grounds)
+            let in_zone = self.zones.is_empty() || self.zones.iter().any(|wanted| zones.contains(&&**wanted));
+            in_zone.then_some(grounds)
         })
     }
 }

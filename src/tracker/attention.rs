@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use super::track::REST;
 use super::{Subject, Track, TrackId};
+use crate::evidence::Shot;
 use crate::geometry::Region;
 use crate::kind::Kind;
 use crate::validation::Place;
@@ -19,7 +20,7 @@ const PERSON_GAP: Duration = Duration::from_millis(1500);
 const RETRIES: [u32; 2] = [5, 2];
 /// Passes of the model that are spent on a better view of a known subject.
 const REFINEMENTS: u32 = 4;
-/// A subject is lost at this count. A plain no at rest counts for all of it.
+/// A subject is lost at this count. A plain no at rest counts for all of it, or half if the subject never moved.
 pub(super) const MISSES: u32 = 3;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -40,6 +41,9 @@ pub(super) struct Looks {
     doubts: u32,
     /// When the model last found nothing, and how often it has.
     empty: Option<(Duration, u32)>,
+    /// Whether the track was at rest when the last look began, and the detector's box when the model last ran.
+    rested: bool,
+    asked_body: Option<Region>,
     /// Whether the last look was a plain no.
     pub denied: bool,
 }
@@ -56,7 +60,9 @@ pub struct Plan {
     pub moved: bool,
     pub travelled: bool,
     pub rests: bool,
-    /// The detector's last box for it.
+    /// The frames to look at in place of the latest, if it has passed already.
+    pub kept: Option<[Shot; 2]>,
+    /// The detector's box for it when the model last ran, or else its first.
     pub body: Option<Region>,
     /// Whether the model may run, if the detector names the track and if it does not.
     pub ask_named: bool,
@@ -160,21 +166,27 @@ impl Track {
             moved: self.has_moved() && last.is_none_or(|(time, _)| self.last_moved > time),
             rests: self.rests(now),
             travelled: self.travel > 0.4,
-            body: self.subject.as_ref().and_then(|subject| subject.boxes).map(|[_, latest]| latest.region),
+            kept: None,
+            body: self.looks.asked_body.or(self
+                .subject
+                .as_ref()
+                .and_then(|subject| subject.boxes)
+                .map(|[first, _]| first.region)),
             ask_named: may_ask,
             ask_unnamed: may_ask && needed,
-            curious: self.subject.is_some() && (self.is_in_doubt() || (refines && !vouched)),
+            curious: self.subject.is_some()
+                && (self.is_in_doubt() || (!vouched && (refines || (was_named && stopped && self.has_moved())))),
             over_budget: false,
         }
     }
 
     pub(super) fn begin_look(&mut self, now: Duration) {
-        (self.looks.last, self.looks.pending) = (Some((now, self.focus())), true);
+        (self.looks.last, self.looks.pending, self.looks.rested) = (Some((now, self.focus())), true, self.rests(now));
     }
 
     pub(super) fn take_in(&mut self, finding: Finding, asked: bool, now: Duration) {
-        let ((time, region), rests) = (self.looks.last.unwrap_or((now, self.region)), self.rests(now));
-        let looks = &mut self.looks;
+        let ((time, region), rests) = (self.looks.last.unwrap_or((now, self.region)), self.looks.rested);
+        let (moved, looks) = (self.has_moved(), &mut self.looks);
         (looks.pending, looks.denied) = (false, finding == Finding::Nothing);
         if asked {
             (looks.last_ask, looks.asks) = (looks.last, looks.asks.saturating_add(1));
@@ -184,6 +196,7 @@ impl Track {
         looks.doubts = if doubtful || (!asked && looks.doubts > 0) { looks.doubts.saturating_add(1) } else { 0 };
         match (finding, &mut self.subject) {
             (Finding::Subject { kind, body, .. }, known) => {
+                looks.asked_body = body.filter(|_| asked).map(|body| body.region).or(looks.asked_body);
                 let came = looks.empty.map_or(self.born, |(time, _)| time);
                 known.take_if(|subject| subject.kind != kind);
                 let subject = known.get_or_insert(Subject {
@@ -204,7 +217,12 @@ impl Track {
             (Finding::Unknown, Some(subject)) if !rests && time < subject.last_present + MOVING_GAP => {}
             (_, Some(subject)) => {
                 let (since, misses) = subject.missed.unwrap_or((time, 0));
-                subject.missed = Some((since, misses + if rests && finding == Finding::Nothing { MISSES } else { 1 }));
+                let weight = match finding {
+                    Finding::Nothing if rests && moved => MISSES,
+                    Finding::Nothing if rests => MISSES - 1,
+                    _ => 1,
+                };
+                subject.missed = Some((since, misses + weight));
             }
             (Finding::Nothing, None) => {
                 looks.empty = Some((time, looks.empty.map_or(0, |(_, count)| count.saturating_add(1))))

@@ -15,11 +15,13 @@ use budget::{Budget, Dismissals};
 pub use track::{Subject, Track, TrackId};
 pub use zones::{MAX_ZONES, Visit, Zone};
 
+use crate::evidence::Shot;
 use crate::geometry::Region;
 use crate::kind::Kind;
 use crate::motion::{Blob, Motion};
 
 const MAX_TRACKS: usize = 24;
+const MAX_KEPT: usize = 3;
 /// A subject that was shown this recently spares the model from proving its kind again.
 const VOUCHES: Duration = Duration::from_secs(4);
 
@@ -27,6 +29,8 @@ pub struct Tracker {
     tracks: heapless::Vec<Track, MAX_TRACKS>,
     last_id: u64,
     now: Duration,
+    /// When anything last moved.
+    last_stir: Duration,
     detections: Budget,
     /// Passes of the model: for what the detector has named, and for what it could not.
     named: Budget,
@@ -40,6 +44,7 @@ impl Default for Tracker {
             tracks: heapless::Vec::new(),
             last_id: 0,
             now: Duration::ZERO,
+            last_stir: Duration::ZERO,
             detections: Budget::new(16.0, 1.5),
             named: Budget::new(10.0, 0.4),
             unnamed: Budget::new(8.0, 0.25),
@@ -63,6 +68,9 @@ impl Tracker {
             if let Some(index) = self.place(blob, frame, &claimed) {
                 claimed[index] = true;
             }
+        }
+        if motion.scene_changed || moving.clone().next().is_some() {
+            self.last_stir = now;
         }
         // A subject that merged with another, or was lost to a change of light, may have gone since it was last seen.
         for track in self.tracks.iter_mut().filter(|track| track.subject.is_some()) {
@@ -122,16 +130,28 @@ impl Tracker {
     }
 
     /// Gives a track to what a look found without one: a subject already in view, or one that crept in.
-    pub fn adopt(&mut self, region: Region, frame: usize, finding: Finding) {
+    /// `time` is that of the frame, which on a live camera is seconds ago.
+    pub fn adopt(&mut self, region: Region, frame: usize, time: Duration, finding: Finding) {
         let holder = self.tracks.iter().position(|track| track.is_ripe() && track.region.likeness(region) > 0.2);
         let Some(index) = holder.or_else(|| self.begin(region, frame).ok()) else { return };
         let track = &mut self.tracks[index];
         if holder.is_none() {
             track.hold_still();
+            (track.born, track.last_moved, track.last_stirred) = (time, time, self.last_stir.max(time));
         }
         if track.subject.is_none() {
-            track.begin_look(self.now);
-            track.take_in(finding, true, self.now);
+            track.begin_look(time);
+            track.take_in(finding, true, time);
+        }
+    }
+
+    /// While the worker is busy, keeps the frames in which the first few newcomers are largest.
+    pub fn keep(&mut self, earlier: &Shot, latest: &Shot) {
+        let waiting = self.tracks.iter_mut().filter(|track| track.is_unexamined() && track.travel > 0.5).take(MAX_KEPT);
+        for track in waiting.filter(|track| track.last_moved == self.now) {
+            if track.kept.as_ref().is_none_or(|(_, region)| track.region.area() > region.area()) {
+                track.kept = Some(([earlier.clone(), latest.clone()], track.region));
+            }
         }
     }
 
@@ -155,6 +175,9 @@ impl Tracker {
         }
         self.detections.spend();
         let mut plan = track.plan(now, vouched);
+        if let Some((shots, region)) = track.kept.take().filter(|_| track.rests(now)) {
+            (plan.kept, plan.region, plan.rests) = (Some(shots), region, false);
+        }
         plan.curious &= self.named.is_ample();
         plan.ask_named &= vital || self.named.has_some();
         plan.ask_unnamed &= match plan.kind {
@@ -193,7 +216,7 @@ impl Tracker {
 
     /// Whether a change at `region` that no track holds may have a look. Says so once, and then backs off.
     pub fn admits_change(&mut self, region: Region) -> bool {
-        let admitted = !self.dismissals.covers(region, self.now) && !self.is_moving_at(region) && self.unnamed.spend();
+        let admitted = !self.dismissals.covers(region, self.now) && !self.is_occupied(region) && self.unnamed.spend();
         if admitted {
             self.dismissals.add(region, self.now);
         }
@@ -205,8 +228,12 @@ impl Tracker {
         self.named.spend()
     }
 
-    pub fn is_moving_at(&self, region: Region) -> bool {
-        self.tracks.iter().any(|track| track.is_ripe() && !track.rests(self.now) && track.region.overlaps(region))
+    /// Whether something moves at `region`, or someone stands there and may hide what is behind them.
+    pub fn is_occupied(&self, region: Region) -> bool {
+        let stands = |track: &Track| track.kind().is_some_and(|kind| !kind.parks());
+        self.tracks().any(|track| {
+            (stands(track) || (track.is_ripe() && !track.rests(self.now))) && track.focus().overlaps(region)
+        })
     }
 
     /// Removes one track that is over, or any at all if `all` is set.

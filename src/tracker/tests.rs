@@ -82,10 +82,19 @@ fn a_subject_that_keeps_still_stays_until_it_is_scenery() {
 #[test]
 fn a_figure_that_was_never_disturbed_and_is_then_denied_was_a_mistake() {
     let mut tracker = Tracker::default();
-    tracker.adopt(blob(0.3, false).region, 0, PERSON);
-    tracker.note(Duration::from_secs(1), 5, &Motion::default());
-    let plan = tracker.plan().unwrap();
-    tracker.report(&plan, Finding::Nothing, true, false);
+    let place = crate::validation::Place { frame: 0, region: blob(0.3, false).region };
+    tracker.adopt(
+        place.region,
+        0,
+        Duration::ZERO,
+        Finding::Subject { kind: Kind::Person, body: Some(place), more: false },
+    );
+    for second in [1, 2] {
+        assert!(tracker.retire(false).is_none(), "one no is not enough");
+        tracker.note(Duration::from_secs(second), 5, &Motion::default());
+        let plan = tracker.plan().unwrap();
+        tracker.report(&plan, Finding::Nothing, true, false);
+    }
     assert!(tracker.retire(false).unwrap().was_mistaken());
 }
 

@@ -6,6 +6,7 @@ use heapless::HistoryBuf;
 
 use super::attention::Looks;
 use super::{MAX_ZONES, Visit, Zone};
+use crate::evidence::Shot;
 use crate::geometry::Region;
 use crate::kind::Kind;
 use crate::motion::Blob;
@@ -17,6 +18,8 @@ const RIPE_MOVES: u32 = 2;
 pub(super) const REST: Duration = Duration::from_millis(550);
 /// A track of nothing known ends after this long at rest.
 const FORGET: Duration = Duration::from_millis(950);
+/// One that passed while the worker was busy waits this long for its look.
+const PATIENCE: Duration = Duration::from_secs(30);
 /// A subject that keeps still for this long joins the scenery, so that it cannot hide the next visitor.
 /// One that has never moved may be a statue, and joins it sooner.
 const SETTLE: [Duration; 2] = [Duration::from_secs(60), Duration::from_secs(300)];
@@ -61,6 +64,8 @@ pub struct Track {
     moves: u32,
     adopted: bool,
     pub(super) looks: Looks,
+    /// Its best moment so far, while it waits for its first look: an earlier frame, the frame, and its region there.
+    pub(super) kept: Option<([Shot; 2], Region)>,
 }
 
 impl Track {
@@ -82,6 +87,7 @@ impl Track {
             last_stirred: now,
             moves: 1,
             adopted: false,
+            kept: None,
             looks,
         }
     }
@@ -170,14 +176,18 @@ impl Track {
         now >= self.last_moved + SETTLE[usize::from(self.has_moved())]
     }
 
-    /// Whether looks have denied a subject that nothing has disturbed since it was found. It was never there.
+    /// Whether looks at the same box have denied a subject that nothing has disturbed since. It was never there.
     pub fn was_mistaken(&self) -> bool {
         self.subject.as_ref().is_some_and(|subject| {
-            self.is_lost() && self.last_stirred <= subject.found && !self.has_moved() && self.looks.denied
+            self.is_lost()
+                && subject.boxes.is_some()
+                && self.last_stirred <= subject.found
+                && !self.has_moved()
+                && self.looks.denied
         })
     }
 
-    fn is_lost(&self) -> bool {
+    pub fn is_lost(&self) -> bool {
         self.subject
             .as_ref()
             .and_then(|subject| subject.missed)
@@ -189,13 +199,14 @@ impl Track {
             _ if self.looks.pending => false,
             Some(kind) if !kind.parks() => self.is_lost() || self.has_settled(now),
             Some(_) => self.is_lost() || now >= self.last_moved + FORGET,
-            None => now >= self.last_moved + FORGET && !self.awaits_retry(),
+            None => {
+                now >= self.last_moved + if self.kept.is_some() { PATIENCE } else { FORGET } && !self.awaits_retry()
+            }
         }
     }
 
     pub fn journey(&self, over: bool) -> Option<Journey> {
         let subject = self.subject.as_ref()?;
-        let lasted = subject.last_present.saturating_sub(subject.found);
-        Some(Journey { kind: subject.kind, ends: subject.boxes?, lasted, alone: subject.alone, over })
+        Some(Journey { kind: subject.kind, ends: subject.boxes?, alone: subject.alone, over })
     }
 }

@@ -32,6 +32,11 @@ pub struct Visit {
 }
 
 impl Visit {
+    /// How long its present stay has lasted.
+    pub fn stayed(&self) -> Duration {
+        self.stay.map_or(Duration::ZERO, |(since, last)| last.saturating_sub(since))
+    }
+
     /// Says whether there is news.
     pub(super) fn note(&mut self, zone: &Zone, region: Region, now: Duration) -> bool {
         let before = (self.counts, self.went_out);

@@ -128,6 +128,10 @@ impl Findings {
         answers
     }
 
+    pub fn is_sure(&self, sighting: &Sighting) -> bool {
+        self.probability(sighting) >= SURE
+    }
+
     pub(super) fn probability(&self, sighting: &Sighting) -> Probability {
         self.calibration.probability(sighting.kind, sighting.signal)
     }
@@ -156,8 +160,8 @@ impl Findings {
             _ => {}
         }
         // The detector knows no fire, and seldom finds someone who is lying down.
-        let lying =
-            kind == Kind::Person && look.iter().any(|each| each.kind == Kind::Fall && self.probability(each) >= SURE);
+        let lying = kind == Kind::Person
+            && look.iter().any(|each| each.kind == Kind::Fall && self.probability(each).answer() == Answer::Yes);
         let named = |least| kind.is_emergency() || lying || signal.detector.is_some_and(|score| score >= least);
         // Over many looks, a person who bends is an animal in one of them, and a deer is a person.
         let rival =
@@ -175,7 +179,10 @@ impl Findings {
                 sure && earlier >= Some(SURE) && (named(PLAIN) || signal.detector.is_none())
             }
             Some(_) => sure || earlier.is_some(),
-            None => (sure && named(NAMED)) || (standard == Standard::Moving && earlier.is_some()),
+            None => {
+                (sure && named(NAMED))
+                    || ((standard == Standard::Moving || lying || kind == Kind::Fall) && earlier.is_some())
+            }
         }
     }
 

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use super::claim::Statement;
 use super::{Association, Claim, ClaimRecord, Inference, Observation, Place, Probability, Standing};
+use crate::detector::NAMED;
 use crate::geometry::Region;
 use crate::kind::Kind;
 
@@ -98,9 +99,17 @@ impl Ledger {
         self.observations.get(&Observation::Present(kind))
     }
 
-    /// Where it came to rest or was taken from, or else where it was seen.
-    pub fn resting_place(&self, kind: Kind) -> Option<Region> {
-        self.observations.get(&Observation::Placed(kind)).or(self.presence(kind)).map(|claim| claim.place.region)
+    /// Where it came to rest or was taken from, or else where it was seen; and whether that is its box, not a crop.
+    pub fn resting_place(&self, kind: Kind) -> Option<(Region, bool)> {
+        let placed = self.observations.get(&Observation::Placed(kind)).map(|claim| (claim.place.region, true));
+        let (region, subject) = (self.presence(kind)?.place.region, self.presence(kind.subject())?);
+        let named = subject.signal.and_then(|signal| signal.detector) >= Some(NAMED) && subject.place.region == region;
+        placed.or(Some((region, named)))
+    }
+
+    /// Takes back an inference whose supports still hold.
+    pub fn retract(&mut self, inference: Inference) {
+        self.inferences.entry(inference).and_modify(|claim| claim.standing = Standing::Withdrawn);
     }
 
     pub fn asserts(&self, kind: Kind) -> bool {
@@ -129,12 +138,28 @@ impl Ledger {
         holding(&self.inferences).copied()
     }
 
-    /// The zones that `kind` was in.
+    /// The zones that `kind` was in. A fall has its own, which need not be those that the person walked through.
     pub fn zones(&self, kind: Kind) -> impl Iterator<Item = &str> {
         self.associations().filter_map(move |each| match each {
-            Association::InZone(subject, zone) if *subject == kind.subject() => Some(&**zone),
+            Association::InZone(subject, zone)
+                if *subject == if kind == Kind::Fall { kind } else { kind.subject() } =>
+            {
+                Some(&**zone)
+            }
             _ => None,
         })
+    }
+
+    /// The zones that `inference` happened in.
+    pub fn zones_of(&self, inference: Inference) -> Vec<&str> {
+        let supports = self.inferences.get(&inference).into_iter().flat_map(|claim| &claim.rests_on);
+        let own =
+            supports.filter_map(|each| if let Association::InZone(_, zone) = each { Some(&**zone) } else { None });
+        match inference {
+            Inference::Moved(..) => Vec::new(),
+            _ if inference.kind().parks() || inference == Inference::Fall => self.zones(inference.kind()).collect(),
+            _ => own.collect(),
+        }
     }
 
     /// Whether it holds, on calibrated observations all the way down.

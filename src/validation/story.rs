@@ -1,7 +1,6 @@
 //! Associations and inferences. Direction and order come from tracks and frame numbers, never from the model.
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use super::{Answer, Association, Findings, Heading, Inference, Observation, Place, Probability, Sighting};
 use crate::geometry::Region;
@@ -18,7 +17,6 @@ pub struct Journey {
     pub kind: Kind,
     /// Its first and latest sightings.
     pub ends: [Place; 2],
-    pub lasted: Duration,
     /// Whether no other subject of its kind came near enough to be mixed up with it.
     pub alone: bool,
     pub over: bool,
@@ -53,17 +51,13 @@ impl Journey {
 }
 
 impl Findings {
-    /// `linger` is how long a subject must stay to be lingering.
-    pub fn follow(&mut self, journey: &Journey, linger: Duration) {
+    pub fn follow(&mut self, journey: &Journey) {
         let (kind, [first, latest]) = (journey.kind, journey.ends);
         if first.frame == latest.frame {
             return;
         }
         let followed = [Association::Followed(kind)];
         self.ledger.associate(followed[0].clone(), &[Observation::Present(kind)], Some(latest));
-        if journey.alone && journey.lasted >= linger && !kind.parks() {
-            self.ledger.infer(Inference::Lingering(kind), &followed);
-        }
         // Someone who falls also sinks and spreads, and flames go nowhere.
         let travels = !self.ledger.asserts(Kind::Fall) && matches!(kind, Kind::Person | Kind::Vehicle | Kind::Animal);
         let told = self.ledger.inferences().any(|each| matches!(each, Inference::Moved(other, _) if other == kind));
@@ -72,16 +66,16 @@ impl Findings {
         }
     }
 
-    /// `entered` and `exited` say that its track came from outside the zone, and went out of it.
-    pub fn place_in_zone(&mut self, kind: Kind, zone: &Arc<str>, [entered, exited]: [bool; 2]) {
+    /// For a subject that has stayed long, but not in one zone.
+    pub fn linger(&mut self, kind: Kind) {
+        self.ledger.infer(Inference::Lingering(kind), &[Association::Followed(kind)]);
+    }
+
+    /// `deeds` are what its track did there.
+    pub fn place_in_zone(&mut self, kind: Kind, zone: &Arc<str>, deeds: &[Inference]) {
         let supports = [Association::Followed(kind), Association::InZone(kind, zone.clone())];
         self.ledger.associate(supports[1].clone(), &[Observation::Present(kind)], None);
-        // A vehicle arrives by stopping, which a comparison of frames shows.
-        for (inference, holds) in [(Inference::Arrived(kind), entered), (Inference::Left(kind), exited)] {
-            if holds && matches!(kind, Kind::Person | Kind::Animal) {
-                self.ledger.infer(inference, &supports);
-            }
-        }
+        deeds.iter().for_each(|&deed| self.ledger.infer(deed, &supports));
     }
 
     /// Notes that the package is on a person's track.
@@ -116,6 +110,10 @@ impl Findings {
             (Kind::Package, came) if by_person => {
                 let inference = if came { Inference::ParcelLeft } else { Inference::ParcelTaken };
                 self.ledger.infer(inference, &[Association::PackageWithPerson, same_place]);
+                // Gone from one place and new in another, it may only have been moved.
+                if self.ledger.inferences().any(|each| each == Inference::ParcelLeft) {
+                    self.ledger.retract(Inference::ParcelTaken);
+                }
             }
             (_, true) => self.ledger.infer(Inference::Arrived(kind), &[same_place]),
             (_, false) => self.ledger.infer(Inference::Left(kind), &[same_place]),

@@ -1,5 +1,4 @@
 use std::sync::Arc;
-use std::time::Duration;
 
 use Kind::*;
 use Standard::*;
@@ -103,6 +102,7 @@ fn what_keeps_still_must_be_new_to_the_view_or_named() {
     assert_eq!(kinds_of(Still, &[risen(Animal, 5.0, 0.3, 0), risen(Animal, 5.0, 0.3, 1)]), []);
     assert_eq!(kinds_of(Still, &[risen(Animal, 5.0, 3.0, 0)]), [Animal]);
     assert_eq!(kinds(Still, &[&[(Person, 5.0), (Fall, 5.0)]]), [Fall, Person]);
+    assert_eq!(kinds(Still, &[&[(Person, 1.0), (Fall, 1.0)][..]; 2]), [Fall, Person]);
 }
 
 #[test]
@@ -151,12 +151,27 @@ fn a_reversed_journey_has_the_reversed_heading() {
             after(InView, &[&[(Person, 3.0)]]),
             [0, 1].map(|frame| Place { frame, region: Region::new(regions[frame]) }),
         );
-        findings.follow(&Journey { kind: Person, ends, lasted: Duration::ZERO, alone, over: true }, Duration::MAX);
+        findings.follow(&Journey { kind: Person, ends, alone, over: true });
         findings.ledger().inferences().next().map(Inference::name)
     };
     let (far, near, cut) = ([0.4, 0.2, 0.45, 0.4], [0.4, 0.3, 0.55, 0.9], [0.4, 0.0, 0.45, 0.1]);
     assert_eq!([heading([far, near], true), heading([near, far], true)], [Some("came_nearer"), Some("went_farther")]);
     assert_eq!([heading([far, near], false), heading([cut, near], true)], [None; 2]);
+}
+
+#[test]
+fn every_calibration_in_the_catalog_is_current_and_whole() {
+    for text in watchpost_models::catalog::CALIBRATIONS {
+        let file: CalibrationFile = toml::from_str(text).unwrap();
+        assert_eq!((file.prompt_revision, file.alone.len()), (crate::analyzer::PROMPT_REVISION, Kind::BUILT_IN.len()));
+    }
+}
+
+#[test]
+fn a_parcel_that_was_only_moved_was_not_taken() {
+    let mut findings = after(InView, &[&[(Person, 3.0)]]);
+    [parcel(1, 9), parcel(9, 1)].iter().for_each(|change| _ = findings.add_change(change, true));
+    assert_eq!(findings.ledger().inferences().collect::<Vec<_>>(), [Inference::ParcelLeft]);
 }
 
 #[test]

@@ -34,6 +34,8 @@ pub struct Setting<'a> {
     pub titles: &'a BTreeMap<Kind, String>,
     /// The kinds that have had more than one track, whose colour may belong to another one than their deeds.
     pub many: &'a [Kind],
+    /// Whether someone who fell is up again.
+    pub risen: bool,
     /// What the last revision asserted, and this one takes back.
     pub withdrawn: &'a [Kind],
 }
@@ -92,8 +94,10 @@ impl Words {
 }
 
 fn title(subjects: &[Subject], full: bool) -> String {
-    let parcel = subjects.iter().find(|each| each.parcel_deed().is_some()).filter(|_| !subjects[0].is_emergency());
-    let told = parcel.map_or(subjects, std::slice::from_ref);
+    // An emergency, or else a parcel's story, has the title to itself.
+    let lead =
+        subjects.iter().find(|each| each.is_emergency()).or(subjects.iter().find(|each| each.parcel_deed().is_some()));
+    let told = lead.map_or(subjects, std::slice::from_ref);
     let (names, alone): (Vec<String>, _) =
         (told.iter().map(|each| each.headline(told.len() == 1)).collect(), told.len() == 1);
     // One place cannot stand for subjects that are in different ones.

@@ -28,6 +28,11 @@ impl<'a> Subject<'a> {
         self.kind == Kind::Person && self.infers(Inference::Fall)
     }
 
+    /// With others about, the one who stands may not be the one who fell.
+    fn is_up_again(&self) -> bool {
+        self.setting.risen && !self.is_mixed()
+    }
+
     pub fn is_emergency(&self) -> bool {
         self.kind == Kind::Fire || self.has_fallen()
     }
@@ -42,19 +47,29 @@ impl<'a> Subject<'a> {
             .find(|&deed| self.kind == Kind::Package && self.infers(deed))
     }
 
+    fn animals(&self) -> usize {
+        self.ledger.kinds().into_iter().filter(|kind| kind.subject() == Kind::Animal).count()
+    }
+
+    /// Whether its looks and its deeds may belong to different ones.
+    fn is_mixed(&self) -> bool {
+        let counted = self.detail(|each| matches!(each, Observation::Count(..)).then_some("")).next().is_some();
+        (counted || self.setting.many.contains(&self.kind.subject())) && !self.story().is_empty()
+    }
+
     /// None for one. Only one of several people may have fallen, and only one of several animals may be the dog.
     pub fn count(&self) -> Option<&'static str> {
-        let animals = self.ledger.kinds().into_iter().filter(|kind| kind.subject() == Kind::Animal).count();
         let counts = self.detail(|each| if let Observation::Count(_, count) = each { Some(count) } else { None });
         let one_told = self.has_fallen()
             || matches!(self.kind, Kind::Dog | Kind::Cat)
-            || (self.kind == Kind::Wildlife && animals > 1);
+            || (self.kind == Kind::Wildlife && self.animals() > 1);
         let count = counts.max_by_key(|&count| ["two", "three", "several"].iter().position(|&each| each == count));
         count.filter(|_| !one_told && self.story().is_empty())
     }
 
     fn name(&self) -> String {
         let called = self.detail(|each| if let Observation::Called(_, name) = each { Some(name) } else { None }).next();
+        let called = called.filter(|_| self.kind != Kind::Vehicle || !self.is_mixed());
         let (one, many) = match self.kind {
             Kind::Own(name) => {
                 return self.setting.titles.get(&self.kind).cloned().unwrap_or_else(|| name.replace('_', " "));
@@ -71,11 +86,9 @@ impl<'a> Subject<'a> {
 
     /// Such as "a person in a red top".
     pub fn noun(&self, full: bool) -> String {
-        let counted = self.detail(|each| matches!(each, Observation::Count(..)).then_some("")).next().is_some();
-        let mixed = (counted || self.setting.many.contains(&self.kind)) && !self.story().is_empty();
         let colour =
             self.detail(|each| if let Observation::Colour(_, colour) = each { Some(colour) } else { None }).next();
-        match (self.kind, colour.filter(|_| full && !mixed)) {
+        match (self.kind, colour.filter(|_| full && !self.is_mixed())) {
             _ if self.count().is_some() => self.name(),
             (Kind::Fire | Kind::Own(_), _) => self.name(),
             (Kind::Person, Some(colour)) => {
@@ -92,14 +105,19 @@ impl<'a> Subject<'a> {
     fn story(&self) -> Vec<Inference> {
         let about = |each: &Inference| match each {
             Inference::Fall | Inference::ParcelLeft | Inference::ParcelTaken => self.kind == Kind::Person,
-            _ => each.kind() == self.kind.subject(),
+            _ => each.kind() == self.kind.subject() && (self.kind.subject() != Kind::Animal || self.animals() == 1),
         };
         self.ledger.inferences().filter(about).collect()
     }
 
-    /// Its zone's place, or else the camera's.
+    /// The place of the zone that its chief deed was in, or of any that it was in if it did none. Or else the camera's.
     pub fn named_place(&self) -> Option<&'a str> {
-        let zone = self.setting.zones.iter().find(|zone| self.ledger.zones(self.kind).any(|name| name == &*zone.name));
+        let (kind, story) = (self.kind.subject(), self.story());
+        let chief = [Inference::Fall, Inference::Lingering(kind), Inference::Arrived(kind), Inference::Left(kind)]
+            .into_iter()
+            .find(|each| story.contains(each));
+        let names = chief.map_or_else(|| self.ledger.zones(self.kind).collect(), |chief| self.ledger.zones_of(chief));
+        let zone = self.setting.zones.iter().find(|zone| names.contains(&&*zone.name));
         zone.map(|zone| &*zone.place).or(self.setting.place)
     }
 
@@ -145,7 +163,7 @@ impl<'a> Subject<'a> {
 
     pub fn headline(&self, alone: bool) -> String {
         match self.deed_word().filter(|_| alone) {
-            _ if self.has_fallen() => "person lying down".into(),
+            _ if self.has_fallen() => if self.is_up_again() { "person up again" } else { "person lying down" }.into(),
             Some(deed) => format!("{} {deed}", self.name()),
             None => self.name(),
         }
@@ -156,24 +174,30 @@ impl<'a> Subject<'a> {
         let (story, kind, named) = (self.story(), self.kind.subject(), self.named_place().filter(|_| full));
         let place = named.or(self.position().filter(|_| full));
         let at = |verb: &str, place: Option<&str>| place.map_or(verb.into(), |place| format!("{verb} {place}"));
+        let whole = self.setting.place.filter(|_| full);
+        let lying = match self.setting.risen {
+            _ if self.is_up_again() => "is up again after lying on the ground",
+            true => "was lying on the ground",
+            false => "is lying on the ground",
+        };
         let has = |inference| story.contains(&inference);
         let (is, was) = if self.count().is_some() { ("are", "were") } else { ("is", "was") };
         let mut deeds: Vec<String> = Vec::new();
         match self.kind {
             Kind::Own(_) => return vec![at(&self.name(), named)],
             Kind::Fire => deeds.push(at("is visible", place)),
-            _ if self.has_fallen() => deeds.push(at("is lying on the ground", named)),
+            _ if self.has_fallen() => deeds.push(at(lying, named)),
+            _ if has(Inference::Lingering(kind)) => deeds.push(at("has lingered", named.or(Some("in view")))),
             _ if has(Inference::Arrived(kind)) => {
                 deeds.push(at(if kind == Kind::Package { "appeared" } else { "arrived" }, named))
             }
-            _ if has(Inference::Lingering(kind)) => deeds.push(at("has lingered", named.or(Some("in view")))),
             _ if has(Inference::Left(kind)) && !kind.parks() => deeds.push(at(was, named.or(Some("in view")))),
             _ if has(Inference::Left(kind)) => {}
             _ => deeds.extend(story.iter().find_map(|each| match each {
-                Inference::Moved(_, Heading::Nearer) => Some(at("came toward the camera", named)),
-                Inference::Moved(_, Heading::Farther) => Some(at("moved away from the camera", named)),
-                Inference::Moved(_, Heading::Leftward) => Some(at("crossed from right to left", named)),
-                Inference::Moved(_, Heading::Rightward) => Some(at("crossed from left to right", named)),
+                Inference::Moved(_, Heading::Nearer) => Some(at("came toward the camera", whole)),
+                Inference::Moved(_, Heading::Farther) => Some(at("moved away from the camera", whole)),
+                Inference::Moved(_, Heading::Leftward) => Some(at("crossed from right to left", whole)),
+                Inference::Moved(_, Heading::Rightward) => Some(at("crossed from left to right", whole)),
                 _ => None,
             })),
         }

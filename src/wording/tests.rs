@@ -6,7 +6,8 @@ use crate::validation::tests::{after, findings, parcel, sighting};
 use crate::validation::{Detail, Findings, Observation, Place, Standard, Verdict};
 
 fn words(findings: &Findings, place: Option<&str>, withdrawn: &[Kind]) -> [String; 2] {
-    let setting = Setting { still: false, place, zones: &[], titles: &BTreeMap::new(), many: &[], withdrawn };
+    let setting =
+        Setting { still: false, place, zones: &[], titles: &BTreeMap::new(), many: &[], risen: false, withdrawn };
     Words::of(findings.ledger(), setting).map(|words| [words.title, words.description]).unwrap()
 }
 

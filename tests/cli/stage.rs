@@ -59,8 +59,18 @@ impl Stage {
 
     /// With her feet at `at`.
     pub fn with_walker(self, at: [i32; 2]) -> Self {
+        self.with_figure(at, |x, y| (x, y))
+    }
+
+    /// The same woman on her side, with her waist at `at`.
+    pub fn with_fallen(self, at: [i32; 2]) -> Self {
+        self.with_figure(at, |x, y| (y, x - 95))
+    }
+
+    fn with_figure(self, at: [i32; 2], turn: impl Fn(i32, i32) -> (i32, i32)) -> Self {
         let [left, top, width, height] = WALKER.1;
         self.draw(at, 200, |x, y| {
+            let (x, y) = turn(x, y);
             let (x, y) =
                 (u32::try_from(x * 2 / 3 + width as i32 / 2).ok()?, u32::try_from(y * 2 / 3 + height as i32).ok()?);
             let [empty, full] =
@@ -146,12 +156,5 @@ impl Site {
             &format!("multifilesrc location=\"{}/%d.jpg\" caps={caps} ! {encode}", frames.path().display()),
             &self.path("clip.avi"),
         );
-        if let Ok(keep) = std::env::var("KEEP") {
-            std::fs::copy(
-                self.path("clip.avi"),
-                format!("{keep}/{}.avi", std::thread::current().name().unwrap().replace("::", "_")),
-            )
-            .unwrap();
-        }
     }
 }

@@ -190,6 +190,21 @@ fn a_kind_of_the_users_own_is_held_against_the_quiet_view() {
 }
 
 #[test]
+fn a_fall_has_no_zone_but_its_own_and_outlasts_a_lost_view() {
+    let site = Site::new();
+    site.film(30, |time| match time {
+        ..4.0 => on_the_way(time, [0.0, 4.0], DOOR, [150, 420]).into_iter().fold(Stage::yard(), Stage::with_walker),
+        10.0..22.0 => Stage::yard().dimmed(0.0),
+        _ => Stage::yard().with_fallen([150, 420]),
+    });
+    let records = site.watch(&format!("{PORCH}{ZONE}"));
+    assert_eq!(titles(&records), ["Person lying down"]);
+    let sounded = records.iter().filter(|record| record["notify"] == true).map(|record| &record["severity"]);
+    assert_eq!(sounded.collect::<Vec<_>>(), ["notice", "urgent"]);
+    assert!(records.iter().all(|record| !record["description"].to_string().contains("went away")));
+}
+
+#[test]
 fn masks_hide_a_subject_and_zones_wait_for_their_dwell_time() {
     let site = Site::new();
     site.film(10, |time| with_visit(Stage::yard(), 0.0, time + 1.0));
