@@ -21,8 +21,6 @@ pub struct Detection {
     pub region: Region,
     /// The parts of the score that went to "dog", "cat" and any other animal.
     pub species: [f32; 3],
-    /// The part that went to "car".
-    pub car: f32,
 }
 
 pub struct Detector {
@@ -95,7 +93,6 @@ impl Detector {
             score: total(&|label| self.kinds[label].is_some_and(|found| found.subject() == kind)),
             region: within.part(Region::new(candidate.edges)),
             species: Kind::SPECIES.map(|species| total(&|label| self.kinds[label] == Some(species))),
-            car: total(&|label| self.network.labels()[label] == "car"),
         }
     }
 }

@@ -13,7 +13,7 @@ use crate::validation::{Detail, Observation, Place, Sighting, Signal, Standard};
 const OFFERED: f32 = 0.75;
 /// The same for a closer name, which nothing else can check.
 const CALLED: f32 = 0.9;
-/// The detector's score for each subject that is counted, and for a vehicle that is called a car.
+/// The detector's score for each subject that is counted.
 const CERTAIN: f32 = 0.95;
 /// The share of a subject's middle that must have its colour.
 const COLOURED: f32 = 0.35;
@@ -51,14 +51,17 @@ pub(super) fn wild_name(reading: &Reading, place: Place) -> Option<Detail> {
     Some(Detail { observation: Observation::Called(Kind::Wildlife, name), share, passed_check: true, place })
 }
 
-/// An exact count only when no box is in doubt.
+/// An exact count only when no box is in doubt, and none is cut off with perhaps more beside it.
 pub(super) fn count(found: &[Detection], kind: Kind, frame: usize) -> Option<Detail> {
     let named = || found.iter().filter(|each| each.kind == kind && each.score >= NAMED);
     let certain: Vec<&Detection> = named().filter(|each| each.score >= CERTAIN).collect();
+    let inside = |each: &&Detection| each.region.left > 0.01 && each.region.right < 0.99;
+    let exact = named().count() == certain.len() && certain.iter().all(inside);
     let word = match certain.len() {
         ..2 => return None,
-        2 if named().count() == 2 => "two",
-        3 if named().count() == 3 => "three",
+        2 if exact => "two",
+        2 => "at_least_two",
+        3 if exact => "three",
         _ => "several",
     };
     let place = Place { frame, region: certain.iter().map(|each| each.region).reduce(Region::union)? };
@@ -76,7 +79,7 @@ impl Examiner<'_> {
         let (kind, region, cpu) = (subject.kind, subject.region, self.model.cpu());
         let (place, pixels) = (Place { frame: shot.order, region }, region.pixels(shot.size()));
         let mut details: Vec<Detail> = wild_name(reading, place).into_iter().filter(|_| kind == Kind::Animal).collect();
-        if pixels.width.max(pixels.height) < MIN_PIXELS {
+        if pixels.width.max(pixels.height) < MIN_PIXELS || subject.score < NAMED {
             return details;
         }
         let mut offer =
@@ -105,9 +108,6 @@ impl Examiner<'_> {
                 share,
                 if posture == "sitting" { tallness < 2.2 } else { tallness >= UPRIGHT },
             );
-        }
-        if subject.car >= CERTAIN {
-            offer(Observation::Called(kind, "car"), subject.car, true);
         }
         details
     }

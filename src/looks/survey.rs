@@ -120,7 +120,6 @@ impl Examiner<'_> {
                 score: 0.0,
                 region: crop,
                 species: [0.0; 3],
-                car: 0.0,
             }));
         }
         let others = [Kind::Person, Kind::Vehicle, Kind::Package, Kind::Fire].map(|kind| named(kind).next());
@@ -129,9 +128,8 @@ impl Examiner<'_> {
             let again = self.detect(shot, crop, REGION_SIDE)?.unwrap_or_default();
             let again =
                 again.into_iter().find(|each| each.kind == first.kind && each.region.likeness(first.region) > 0.3);
-            let subject = again.map_or(Detection { score: 0.0, car: 0.0, ..first }, |again| Detection {
+            let subject = again.map_or(Detection { score: 0.0, ..first }, |again| Detection {
                 score: first.score * again.score,
-                car: first.car.min(again.car),
                 ..again
             });
             views.push(View {

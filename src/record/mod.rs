@@ -34,7 +34,7 @@ pub struct Record {
     /// The kinds that had no calibration, and so were held to a wide margin.
     pub uncalibrated: Vec<Kind>,
     pub alert: bool,
-    /// Whether this revision sounds: the first that alerts, and each that raises the severity.
+    /// Whether this revision sounds: the first that alerts, and each that raises the severity or adds an emergency.
     pub notify: bool,
     pub severity: Severity,
     pub title: Option<String>,

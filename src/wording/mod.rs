@@ -100,9 +100,7 @@ fn title(subjects: &[Subject], full: bool) -> String {
     let told = lead.map_or(subjects, std::slice::from_ref);
     let (names, alone): (Vec<String>, _) =
         (told.iter().map(|each| each.headline(told.len() == 1)).collect(), told.len() == 1);
-    // One place cannot stand for subjects that are in different ones.
-    let place =
-        told[0].named_place().filter(|&place| full && told.iter().all(|each| each.named_place() == Some(place)));
+    let place = common_place(told.iter()).filter(|_| full);
     let seen = if alone && place.is_none() && told[0].is_bare() { "seen" } else { "" };
     sentence(&[&*list(&names), place.unwrap_or(seen)])
 }
@@ -112,28 +110,32 @@ fn description(subjects: &[Subject], full: bool) -> String {
         let with_person = each.parcel_deed().is_some() || each.is_with_person();
         each.kind == Kind::Package && with_person && subjects.iter().any(|other| other.kind == Kind::Person)
     };
-    let (mut sentences, mut others) = (Vec::new(), Vec::new());
-    for subject in subjects.iter().filter(|each| !by_person(each)) {
-        let eventful = subject.is_emergency()
-            || matches!(subject.kind, Kind::Own(_))
-            || subject
-                .ledger
-                .inferences()
-                .any(|each| each.kind() == subject.kind.subject() && (full || !matches!(each, Inference::Moved(..))));
-        let has_parcel = subject.kind == Kind::Person && subjects.iter().any(by_person);
-        match sentences.is_empty() || eventful || has_parcel {
-            true => sentences.push(sentence(&subject.clause(full)) + "."),
-            false => others.push(subject),
-        }
-    }
+    let is_eventful = |each: &&Subject| {
+        let worth_telling = |deed: Inference| full || !matches!(deed, Inference::Moved(..));
+        let has_parcel = each.kind == Kind::Person && subjects.iter().any(by_person);
+        let has_deed = each.ledger.inferences().any(|deed| deed.kind() == each.kind.subject() && worth_telling(deed));
+        each.is_emergency() || matches!(each.kind, Kind::Own(_)) || has_parcel || has_deed || subjects.len() == 1
+    };
+    // Each subject with a story gets a sentence, and the others share one.
+    let (told, others): (Vec<&Subject>, Vec<&Subject>) =
+        subjects.iter().filter(|each| !by_person(each)).partition(is_eventful);
+    let mut sentences: Vec<String> = told.iter().map(|each| sentence(&each.clause(full)) + ".").collect();
     if let Some(first) = others.first() {
+        let place = common_place(others.iter().copied()).filter(|_| full && told.is_empty());
         let verb = match (first.setting.still, others.len() > 1 || first.count().is_some()) {
-            (true, false) => "is in view too.",
-            (true, true) => "are in view too.",
-            (false, false) => "was seen too.",
-            (false, true) => "were seen too.",
+            (true, false) => "is",
+            (true, true) => "are",
+            (false, false) => "was seen",
+            (false, true) => "were seen",
         };
-        sentences.push(sentence(&[&*list(&others.iter().map(|each| each.noun(full)).collect::<Vec<_>>()), verb]));
+        let nouns = list(&others.iter().map(|each| each.noun(full)).collect::<Vec<_>>());
+        let place = place.unwrap_or(if first.setting.still { "in view" } else { "" });
+        sentences.push(sentence(&[&nouns, verb, place, if told.is_empty() { "" } else { "too" }]) + ".");
     }
     sentences.join(" ")
+}
+
+/// One place cannot stand for subjects that are in different ones.
+fn common_place<'a: 'b, 'b>(mut subjects: impl Iterator<Item = &'b Subject<'a>>) -> Option<&'a str> {
+    subjects.next()?.named_place().filter(|&place| subjects.all(|each| each.named_place() == Some(place)))
 }

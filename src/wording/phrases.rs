@@ -63,25 +63,25 @@ impl<'a> Subject<'a> {
         let one_told = self.has_fallen()
             || matches!(self.kind, Kind::Dog | Kind::Cat)
             || (self.kind == Kind::Wildlife && self.animals() > 1);
-        let count = counts.max_by_key(|&count| ["two", "three", "several"].iter().position(|&each| each == count));
+        let count = counts
+            .max_by_key(|&count| ["two", "at_least_two", "three", "several"].iter().position(|&each| each == count));
         count.filter(|_| !one_told && self.story().is_empty())
     }
 
     fn name(&self) -> String {
         let called = self.detail(|each| if let Observation::Called(_, name) = each { Some(name) } else { None }).next();
-        let called = called.filter(|_| self.kind != Kind::Vehicle || !self.is_mixed());
         let (one, many) = match self.kind {
             Kind::Own(name) => {
                 return self.setting.titles.get(&self.kind).cloned().unwrap_or_else(|| name.replace('_', " "));
             }
             Kind::Fire => return "fire or smoke".into(),
             Kind::Person | Kind::Fall => ("person", "people"),
-            Kind::Vehicle => (called.unwrap_or("vehicle"), "vehicles"),
+            Kind::Vehicle => ("vehicle", "vehicles"),
             Kind::Wildlife => (called.unwrap_or("wild animal"), "wild animals"),
             Kind::Package => ("package", "packages"),
             Kind::Dog | Kind::Cat | Kind::Animal => (self.kind.name(), "animals"),
         };
-        self.count().map_or(one.into(), |count| format!("{count} {many}"))
+        self.count().map_or(one.into(), |count| format!("{} {many}", count.replace('_', " ")))
     }
 
     /// Such as "a person in a red top".
@@ -134,11 +134,11 @@ impl<'a> Subject<'a> {
             })?
             .place
             .region;
-        match (region.left, region.right) {
-            _ if self.count().is_some() => None,
-            (..0.35, ..0.5) => Some("on the left of the picture"),
-            (0.5.., 0.65..) => Some("on the right of the picture"),
-            (0.25.., ..0.75) => Some("in the middle of the picture"),
+        match region.centre()[0] {
+            _ if self.count().is_some() || region.width() > 0.5 => None,
+            ..0.33 => Some("on the left of the picture"),
+            0.67.. => Some("on the right of the picture"),
+            0.38..0.62 => Some("in the middle of the picture"),
             _ => None,
         }
     }
@@ -211,7 +211,7 @@ impl<'a> Subject<'a> {
             }
         }
         let parcel_told = has(Inference::ParcelLeft) || has(Inference::ParcelTaken);
-        if has(Inference::Left(kind)) && !self.has_fallen() && !(kind.parks() && !deeds.is_empty()) {
+        if has(Inference::Left(kind)) && !self.has_fallen() && (deeds.is_empty() || !kind.parks()) {
             deeds.push(match kind {
                 Kind::Vehicle => "drove off".into(),
                 Kind::Package => "is no longer in its place".into(),
