@@ -116,7 +116,10 @@ impl<const R: usize> Task<'_, R> {
                 }
             }
             let mut sums = [[simd.splat(0.0); STRIP_PANELS]; R];
-            if S::WIDE {
+            // The first tile brings the strip in from memory, and the others find it in the cache.
+            if S::WIDE && first_row > self.first_row {
+                sums = dot_tile::<S, R, STRIP_PANELS, false>(simd, tile, panels, heads);
+            } else if S::WIDE {
                 sums = dot_tile::<S, R, STRIP_PANELS, true>(simd, tile, panels, heads);
             } else {
                 for (panel, groups) in panels.chunks(tile.groups.len()).enumerate() {

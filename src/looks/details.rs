@@ -1,7 +1,7 @@
 //! What more can be said of a subject. The model offers, and the pixels or the detector's box must agree.
 
 use super::Seen;
-use super::examiner::{Examiner, FRAME_SIDE};
+use super::examiner::{Examiner, frame_side};
 use crate::analyzer::{Reading, Topic};
 use crate::detector::{Detection, NAMED};
 use crate::evidence::{Shot, has_colour, share_of_colour};
@@ -113,7 +113,7 @@ impl Examiner<'_> {
     }
 
     pub(super) fn count_people(&mut self, shot: &Shot) -> watchpost_models::Result<Seen> {
-        let found = self.detect(shot, Region::WHOLE, FRAME_SIDE)?.unwrap_or_default();
+        let found = self.detect(shot, Region::WHOLE, frame_side(shot))?.unwrap_or_default();
         Ok(Seen {
             details: count(&found, Kind::Person, shot.order).into_iter().collect(),
             ..Seen::new(Standard::Still)

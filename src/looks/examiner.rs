@@ -14,9 +14,13 @@ use crate::kind::Kind;
 use crate::record::Work;
 use crate::validation::{Calibration, Sighting};
 
-/// The side of the square whose area the detector sees: for a region, and for a whole frame.
+/// The side of the square whose area the detector sees of a region.
 pub(super) const REGION_SIDE: usize = 320;
-pub(super) const FRAME_SIDE: usize = 640;
+
+/// The same for a whole frame. A small one has nothing more to show for being much enlarged.
+pub(super) fn frame_side(shot: &Shot) -> usize {
+    (shot.size().area().isqrt() * 3 / 2).clamp(REGION_SIDE, 2 * REGION_SIDE)
+}
 
 /// What every look shares, besides the model.
 pub struct Tools {

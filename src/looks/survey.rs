@@ -2,7 +2,7 @@
 
 use watchpost_models::Result;
 
-use super::examiner::{Examiner, FRAME_SIDE, REGION_SIDE, around};
+use super::examiner::{Examiner, REGION_SIDE, around, frame_side};
 use super::{Seen, details};
 use crate::analyzer::Reading;
 use crate::detector::{Detection, NAMED, distinct, support};
@@ -42,7 +42,7 @@ impl Examiner<'_> {
         let mut kinds = self.kinds();
         // What is parked in a camera's view takes no part.
         kinds.retain(|kind| still || !kind.parks() || (matches!(kind, Kind::Own(_)) && quiet.is_some()));
-        let found = self.detect(shot, Region::WHOLE, FRAME_SIDE)?;
+        let found = self.detect(shot, Region::WHOLE, frame_side(shot))?;
         let (detected, mut found) = (found.is_some(), found.unwrap_or_default());
         found.retain(|each| kinds.contains(&each.kind));
         let whole = View { crop: Region::WHOLE, reading: self.ask(shot, Region::WHOLE, &[])?, subject: None };
@@ -55,7 +55,11 @@ impl Examiner<'_> {
                 .reading
                 .margin(kind)
                 .is_some_and(|margin| self.tools.calibration.is_possible(kind, hopeful(margin)));
-            possible && kind.rests_on().is_none() && !found.iter().any(|each| each.kind == kind && each.score >= NAMED)
+            // An animal that keeps still counts only if the detector names it.
+            possible
+                && kind.rests_on().is_none()
+                && kind != Kind::Animal
+                && !found.iter().any(|each| each.kind == kind && each.score >= NAMED)
         };
         let quarters = if still || kinds.iter().any(unplaced) { &QUARTERS[..] } else { &[] };
         let views = self.closer_views(shot, quarters, &found)?;

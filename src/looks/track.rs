@@ -16,7 +16,7 @@ use crate::validation::{Place, Sighting, Signal, Standard};
 const SHARPER: f32 = 1.3;
 /// A box this much like a track's region is the thing that moves, and not something behind it.
 const FITS: f32 = 0.3;
-/// Boxes this alike, in two frames, are of one vehicle that has not moved.
+/// Boxes this alike, in two frames, are of one subject that has not moved.
 pub(super) const UNMOVED: f32 = 0.7;
 
 pub struct TrackLook {
@@ -50,9 +50,12 @@ impl TrackLook {
     /// Whether a person's box suggests that they may be on the ground.
     fn may_have_fallen(&self, subject: &Detection, shot: &Shot) -> bool {
         let sunk = self.plan.body.is_some_and(|body| subject.region.top > body.top + 0.25 * body.height());
+        // Someone who sits has a wide box too, and is asked about again only once it has changed.
+        let changed = self.plan.asked_body.is_none_or(|body| body.likeness(subject.region) < UNMOVED);
+        let wide = subject.region.tallness(shot.size()) < details::UPRIGHT;
         subject.kind == Kind::Person
             && !self.known.contains(&Kind::Fall)
-            && (sunk || subject.region.tallness(shot.size()) < details::UPRIGHT)
+            && (sunk || (changed && (wide || self.plan.stopped)))
     }
 }
 

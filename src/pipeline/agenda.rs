@@ -21,6 +21,17 @@ const AFTERMATH: (Duration, usize) = (Duration::from_secs(1), 3);
 /// People are counted again after the first of these, and then ever less often.
 const COUNT_GAPS: [Duration; 2] = [Duration::from_secs(1), Duration::from_secs(32)];
 
+/// The first few of `regions`, short of those that the crop around an earlier one takes in.
+fn apart(regions: impl Iterator<Item = Region>) -> Vec<Region> {
+    let mut kept: Vec<Region> = Vec::new();
+    for region in regions {
+        if kept.len() < AFTERMATH.1 && kept.iter().all(|larger| region.share_in(larger.widened(0.3)) < 0.8) {
+            kept.push(region);
+        }
+    }
+    kept
+}
+
 #[derive(Default)]
 pub struct Agenda {
     pub quiet: Option<Shot>,
@@ -131,7 +142,7 @@ impl Agenda {
             }
             let regions = changes.blobs.iter().map(|blob| blob.region);
             self.changed = match aftermath {
-                true => regions.filter(|&region| !tracker.is_occupied(region)).take(AFTERMATH.1).collect(),
+                true => apart(regions.filter(|&region| !tracker.is_occupied(region))),
                 false => regions.filter(|&region| !self.stale && tracker.admits_change(region)).take(1).collect(),
             };
             self.changed.reverse();

@@ -64,6 +64,10 @@ pub struct Plan {
     pub kept: Option<[Shot; 2]>,
     /// The detector's box for it when the model last ran, or else its first.
     pub body: Option<Region>,
+    /// Only the former.
+    pub asked_body: Option<Region>,
+    /// Whether it is a lone person who has just come to rest. A fall toward the camera leaves a tall box.
+    pub stopped: bool,
     /// Whether the model may run, if the detector names the track and if it does not.
     pub ask_named: bool,
     pub ask_unnamed: bool,
@@ -167,6 +171,8 @@ impl Track {
             rests: self.rests(now),
             travelled: self.travel > 0.4,
             kept: None,
+            asked_body: self.looks.asked_body,
+            stopped: was_named && stopped && self.has_moved() && !vouched,
             body: self.looks.asked_body.or(self
                 .subject
                 .as_ref()
@@ -174,8 +180,7 @@ impl Track {
                 .map(|[first, _]| first.region)),
             ask_named: may_ask,
             ask_unnamed: may_ask && needed,
-            curious: self.subject.is_some()
-                && (self.is_in_doubt() || (!vouched && (refines || (was_named && stopped && self.has_moved())))),
+            curious: self.subject.is_some() && (self.is_in_doubt() || (refines && !vouched)),
             over_budget: false,
         }
     }

@@ -46,7 +46,7 @@ impl Default for Tracker {
             now: Duration::ZERO,
             last_stir: Duration::ZERO,
             detections: Budget::new(16.0, 1.5),
-            named: Budget::new(10.0, 0.4),
+            named: Budget::new(10.0, 0.3),
             unnamed: Budget::new(8.0, 0.25),
             dismissals: Dismissals::default(),
         }
@@ -179,7 +179,8 @@ impl Tracker {
             (plan.kept, plan.region, plan.rests) = (Some(shots), region, false);
         }
         plan.curious &= self.named.is_ample();
-        plan.ask_named &= vital || self.named.has_some();
+        let repeats = plan.kind.is_some_and(|kind| kind != Kind::Person) && !track.is_in_doubt();
+        plan.ask_named &= vital || if repeats { self.named.is_ample() } else { self.named.has_some() };
         plan.ask_unnamed &= match plan.kind {
             Some(_) => plan.ask_named,
             None => self.unnamed.has_some() && (track.is_in_doubt() || !self.dismissals.covers(plan.region, now)),
@@ -194,8 +195,11 @@ impl Tracker {
             other.id != own.id
                 && other.subject.as_ref().is_some_and(|subject| self.now < subject.last_present + VOUCHES)
         });
-        // An unknown scrap beside a subject is its shadow or its sleeve.
+        // An unknown scrap beside a subject is its shadow, its sleeve or its smoke.
         fresh.any(|other| match own.kind() {
+            None if other.kind() == Some(Kind::Fire) => {
+                other.focus().widened(0.5).overlaps(own.region) && own.travel < 1.0
+            }
             None => other.focus().widened(0.1).overlaps(own.region) && own.region.area() < 0.2 * other.focus().area(),
             kind => other.kind() == kind,
         })

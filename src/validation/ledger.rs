@@ -107,6 +107,10 @@ impl Ledger {
         placed.or(Some((region, named)))
     }
 
+    pub fn region_of(&self, statement: Observation) -> Option<Region> {
+        self.observations.get(&statement).map(|claim| claim.place.region)
+    }
+
     /// Takes back an inference whose supports still hold.
     pub fn retract(&mut self, inference: Inference) {
         self.inferences.entry(inference).and_modify(|claim| claim.standing = Standing::Withdrawn);

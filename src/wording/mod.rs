@@ -130,7 +130,7 @@ fn description(subjects: &[Subject], full: bool) -> String {
         };
         let nouns = list(&others.iter().map(|each| each.noun(full)).collect::<Vec<_>>());
         let place = place.unwrap_or(if first.setting.still { "in view" } else { "" });
-        sentences.push(sentence(&[&nouns, verb, place, if told.is_empty() { "" } else { "too" }]) + ".");
+        sentences.push(sentence(&[&*nouns, verb, place, if told.is_empty() { "" } else { "too" }]) + ".");
     }
     sentences.join(" ")
 }

@@ -54,7 +54,8 @@ impl<'a> Subject<'a> {
     /// Whether its looks and its deeds may belong to different ones.
     fn is_mixed(&self) -> bool {
         let counted = self.detail(|each| matches!(each, Observation::Count(..)).then_some("")).next().is_some();
-        (counted || self.setting.many.contains(&self.kind.subject())) && !self.story().is_empty()
+        let postured = self.detail(|each| matches!(each, Observation::Posture(_)).then_some("")).next().is_some();
+        (counted || self.setting.many.contains(&self.kind.subject())) && (!self.story().is_empty() || postured)
     }
 
     /// None for one. Only one of several people may have fallen, and only one of several animals may be the dog.
@@ -121,26 +122,23 @@ impl<'a> Subject<'a> {
         zone.map(|zone| &*zone.place).or(self.setting.place)
     }
 
-    /// Where it was in the frame that it was asserted on.
+    /// Where it was when its posture was seen, or else its colour, or else it.
     fn position(&self) -> Option<&'static str> {
+        let details = || self.ledger.observations().filter(|each| each.kind() == self.kind);
+        let posture = details().find(|each| matches!(each, Observation::Posture(_)));
+        let detail = posture.or_else(|| details().find(|each| matches!(each, Observation::Colour(..))));
+        let own = Observation::Present(if self.setting.still { self.kind } else { self.kind.subject() });
         let region = self
             .ledger
-            .presence(if self.has_fallen() {
-                Kind::Fall
-            } else if self.setting.still {
-                self.kind
-            } else {
-                self.kind.subject()
-            })?
-            .place
-            .region;
-        match region.centre()[0] {
-            _ if self.count().is_some() || region.width() > 0.5 => None,
-            ..0.33 => Some("on the left of the picture"),
-            0.67.. => Some("on the right of the picture"),
-            0.38..0.62 => Some("in the middle of the picture"),
-            _ => None,
-        }
+            .region_of(detail.unwrap_or(own))
+            .filter(|region| region.width() <= 0.5 && self.count().is_none())?;
+        Some(match region.centre()[0] {
+            ..0.33 => "on the left of the picture",
+            ..0.42 => "left of centre",
+            ..0.58 => "in the middle of the picture",
+            ..0.67 => "right of centre",
+            _ => "on the right of the picture",
+        })
     }
 
     fn deed_word(&self) -> Option<&'static str> {

@@ -8,7 +8,7 @@ use candle_core::{Device, Tensor};
 use candle_transformers::generation::LogitsProcessor;
 use watchpost_kernels::Sight;
 
-use super::prefill::Prefilled;
+use super::prefill::{Branch, Prefilled};
 use super::questions::log_total;
 use super::{Cost, Message, Model};
 use crate::{Error, Result};
@@ -68,7 +68,7 @@ impl Model {
         let prompt = self.prompt(messages)?;
         let length = prompt.slots.len();
         let limit = sampling.max_tokens.unwrap_or(usize::MAX).min(self.context() - length);
-        let Prefilled { mut cache, mut logits, cost } = self.prefill(prompt, 0, &[length])?;
+        let Prefilled { mut cache, mut logits, cost } = self.prefill(prompt, &[Branch { shared: 0, end: length }])?;
 
         let _span = tracing::debug_span!("decode").entered();
         let began = Instant::now();

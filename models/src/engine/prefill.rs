@@ -12,6 +12,12 @@ use crate::Result;
 /// Tokens in one pass of the decoder: enough to repay reading the weights, few enough to bound memory.
 const CHUNK: usize = 480;
 
+/// A run of slots that sees itself and the first `shared` slots of all, and no others.
+pub(super) struct Branch {
+    pub shared: usize,
+    pub end: usize,
+}
+
 pub(super) struct Prefilled {
     pub cache: Vec<KvCache>,
     /// What follows each branch.
@@ -27,8 +33,8 @@ fn timed<T>(total: &mut Duration, work: impl FnOnce() -> T) -> T {
 }
 
 impl Model {
-    /// The slots of `prompt` are a prefix of `shared`, and then branches that end at `ends` and do not see each other.
-    pub(super) fn prefill(&self, prompt: Prompt, shared: usize, ends: &[usize]) -> Result<Prefilled> {
+    /// The slots of `prompt` are those of `branches`, one after another.
+    pub(super) fn prefill(&self, prompt: Prompt, branches: &[Branch]) -> Result<Prefilled> {
         let Prompt { slots, tiles, renderings } = prompt;
         let visual_tokens = tiles.len() * self.network.tokens_per_tile();
         let mut cost = Cost { renderings, visual_tokens, input_tokens: slots.len(), ..Cost::default() };
@@ -47,12 +53,16 @@ impl Model {
         for (first, slots) in (0..).step_by(chunk).zip(slots.chunks(chunk)) {
             let sight = |row: usize| {
                 let token = first + row;
-                let branch_start = ends.iter().rev().copied().find(|&end| end <= token).unwrap_or(shared);
-                let (shared, start) = if token < shared { (0, 0) } else { (shared, branch_start) };
-                Sight { row, shared, own: start..token + 1 }
+                let index = branches.partition_point(|branch| branch.end <= token);
+                let start = branches[..index].last().map_or(0, |earlier| earlier.end);
+                Sight { row, shared: branches[index].shared, own: start..token + 1 }
             };
             let sights: Vec<Sight> = (0..slots.len()).map(sight).collect();
-            let wanted: Vec<Sight> = sights.iter().filter(|sight| ends.contains(&sight.own.end)).cloned().collect();
+            let wanted: Vec<Sight> = sights
+                .iter()
+                .filter(|sight| branches.iter().any(|branch| branch.end == sight.own.end))
+                .cloned()
+                .collect();
             logits.extend(self.network.text.forward(
                 &self.cpu,
                 &mut cache,

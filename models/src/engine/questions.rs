@@ -1,5 +1,6 @@
 //! Many closed questions about the same images, in one pass.
 
+use super::prefill::Branch;
 use super::prompt::{Prompt, Slot};
 use super::{Cost, Image, Message, Model};
 use crate::{Error, Result};
@@ -27,7 +28,8 @@ pub struct Answers {
 }
 
 impl Model {
-    /// Gives what asking each question alone would, but reads the images and any common opening once.
+    /// Gives what asking each question alone would, but reads the images once, and whatever else each has in
+    /// common with the first.
     pub fn weigh<'a>(&self, images: &[Image<'a>], questions: &[Question<'a>]) -> Result<Answers> {
         let spaced = |text: &str| self.vocabulary.encode(&format!(" {text}"));
         let prompt = |question: &Question<'a>| {
@@ -42,19 +44,17 @@ impl Model {
             return Ok(Answers { logprobs: Vec::new(), cost: Cost::default() });
         };
 
-        // Each branch keeps at least its last token, whose logits are the answer.
-        let common = |other: &Prompt| {
-            merged.slots.iter().zip(&other.slots[..other.slots.len() - 1]).take_while(|(a, b)| a == b).count()
-        };
-        let shared = prompts.as_slice().iter().map(common).fold(merged.slots.len() - 1, usize::min);
-        let mut ends = vec![merged.slots.len()];
-        for prompt in prompts {
-            merged.slots.extend(&prompt.slots[shared..]);
-            ends.push(merged.slots.len());
+        let mut branches = vec![Branch { shared: 0, end: merged.slots.len() }];
+        for Prompt { slots, .. } in prompts {
+            // Each keeps at least its last token, whose logits are the answer.
+            let trunk = &merged.slots[..branches[0].end];
+            let shared = trunk.iter().zip(&slots[..slots.len() - 1]).take_while(|(a, b)| a == b).count();
+            merged.slots.extend(&slots[shared..]);
+            branches.push(Branch { shared, end: merged.slots.len() });
         }
         self.check_fits(merged.slots.len())?;
 
-        let read = self.prefill(merged, shared, &ends)?;
+        let read = self.prefill(merged, &branches)?;
         let weigh = |(question, logits): (&Question, &Vec<f32>)| {
             let total = log_total(logits);
             let logprob = |word: &&str| {
