@@ -10,7 +10,8 @@ use crate::kind::Kind;
 #[derive(Debug, Deserialize)]
 pub struct Label {
     pub file: PathBuf,
-    /// Pictures from one camera share a group.
+    /// Pictures from one camera share a group. Without one, a picture is a group of its own.
+    #[serde(default)]
     pub group: String,
     /// Null, like a kind left out, means ambiguous.
     truth: BTreeMap<Kind, Option<bool>>,
@@ -43,7 +44,11 @@ pub fn read_labels(folder: &Path, own: &[Kind]) -> Result<Vec<Label>> {
     let read = || {
         let text = std::fs::read_to_string(&path)?;
         let lines = serde_json::Deserializer::from_str(text.trim_start_matches('\u{feff}')).into_iter();
-        let labels = lines.collect::<Result<Vec<Label>, _>>()?;
+        let labels = lines.collect::<Result<Vec<Label>, _>>();
+        let mut labels = labels.context("each line must be one JSON object, with `file` and `truth`")?;
+        for label in labels.iter_mut().filter(|label| label.group.is_empty()) {
+            label.group = label.file.to_string_lossy().into();
+        }
         ensure!(!labels.is_empty(), "it has no labels");
         let is_known = |kind: &&Kind| Kind::BUILT_IN.contains(kind) || own.contains(kind);
         if let Some(kind) = labels.iter().flat_map(|label| label.truth.keys()).find(|kind| !is_known(kind)) {
