@@ -115,7 +115,7 @@ pub fn distinct(mut found: Vec<Detection>) -> Vec<Detection> {
     for each in found {
         let repeats = |better: &Detection| {
             let (a, b) = (each.region, better.region);
-            better.kind == each.kind && (a.likeness(b) > 0.5 || a.share_in(b).max(b.share_in(a)) > 0.85)
+            better.kind == each.kind && (a.likeness(b) > 0.5 || a.nesting(b) > 0.85)
         };
         if kept.len() < MAX_DETECTIONS && !kept.iter().any(repeats) {
             kept.push(each);

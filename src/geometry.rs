@@ -101,6 +101,11 @@ impl Region {
         self.common_area(other) / self.area()
     }
 
+    /// The share of the smaller of the two that lies in the larger.
+    pub fn nesting(self, other: Self) -> f32 {
+        self.share_in(other).max(other.share_in(self))
+    }
+
     /// Intersection over union.
     pub fn likeness(self, other: Self) -> f32 {
         let common = self.common_area(other);

@@ -47,7 +47,7 @@ impl Examiner<'_> {
         found.retain(|each| kinds.contains(&each.kind));
         let whole = View { crop: Region::WHOLE, reading: self.ask(shot, Region::WHOLE, &[])?, subject: None };
         seen.details.extend(kinds.iter().filter_map(|&kind| details::count(&found, kind, shot.order)));
-        seen.crowd = details::count(&found, Kind::Person, shot.order).is_some();
+        seen.crowd = seen.details.iter().any(|count| count.observation.kind() == Kind::Person);
 
         let unplaced = |&kind: &Kind| {
             let hopeful = |margin| Signal { margin: margin + BENEFIT_OF_DOUBT, detector: None, rise: None };
@@ -64,17 +64,12 @@ impl Examiner<'_> {
         let quarters = if still || kinds.iter().any(unplaced) { &QUARTERS[..] } else { &[] };
         let views = self.closer_views(shot, quarters, &found)?;
 
+        let subject_of = |kind| views.iter().filter_map(|view| view.subject).find(|each| each.kind == kind);
         for &kind in &kinds {
-            let subject = views.iter().filter_map(|view| view.subject).find(|each| each.kind == kind.subject());
+            let subject = subject_of(kind.subject());
             let view = best(&views, kind.subject()).unwrap_or(&whole);
             let Some((near, far)) = view.reading.margin(kind).zip(whole.reading.margin(kind)) else { continue };
-            let score = support(kind, |kind| {
-                views
-                    .iter()
-                    .filter_map(|view| view.subject)
-                    .find(|each| each.kind == kind)
-                    .map_or(0.0, |each| each.score)
-            });
+            let score = support(kind, |kind| subject_of(kind).map_or(0.0, |each| each.score));
             let signal =
                 Signal { margin: far + CLOSER_WEIGHT * (near - far), detector: detected.then_some(score), rise: None };
             let region = subject.filter(|each| each.score >= NAMED / 2.0).map_or(view.crop, |each| each.region);

@@ -61,7 +61,7 @@ impl TrackLook {
 
 /// The detections that are of what is in `region`.
 pub(super) fn at(found: &[Detection], region: Region) -> Vec<Detection> {
-    found.iter().filter(|each| region.share_in(each.region).max(each.region.share_in(region)) > 0.5).copied().collect()
+    found.iter().filter(|each| region.nesting(each.region) > 0.5).copied().collect()
 }
 
 /// A sighting of each of `kinds`. `found` is None if there is no detector.
@@ -150,9 +150,9 @@ impl Examiner<'_> {
             }
         };
         if let Some(quiet) = &look.quiet {
-            let unproven = |each: &&mut Sighting| !is_plain(each.kind) || !self.tools.calibration.covers(each.kind);
-            let unproven: Vec<_> = seen.sightings.iter_mut().filter(unproven).collect();
-            self.hold_against((shot, quiet), (crop, &reading), unproven.into_iter())?;
+            let calibration = &self.tools.calibration;
+            let unproven = |each: &&mut Sighting| !is_plain(each.kind) || !calibration.covers(each.kind);
+            self.hold_against((shot, quiet), (crop, &reading), seen.sightings.iter_mut().filter(unproven))?;
         }
         Ok(seen)
     }

@@ -83,7 +83,7 @@ impl<'a> Event<'a> {
     /// Gives back what was seen, with the answer for each kind that was judged.
     pub fn add(&mut self, Report { seen, work, queue, total }: Report) -> (Seen, BTreeMap<Kind, Answer>) {
         if !self.still {
-            self.trail.trim(&self.cited(), true);
+            self.trail.trim(&self.findings.ledger().frames(), true);
         }
         self.trail.add(work, queue, total);
         let answers = match seen.unreadable {
@@ -117,10 +117,6 @@ impl<'a> Event<'a> {
         for zone in self.view.zones.iter().filter(holds) {
             self.findings.place_in_zone(kind, &zone.name, &[]);
         }
-    }
-
-    fn cited(&self) -> Vec<usize> {
-        self.ledger().records().iter().map(|claim| claim.place.frame).collect()
     }
 
     fn words(&self, withdrawn: &[Kind]) -> Option<Words> {
@@ -200,7 +196,7 @@ impl<'a> Event<'a> {
         let (title, description) = self.words(&withdrawn).map(|words| (words.title, words.description)).unzip();
         let (mut trail, calibration) = (self.trail.clone(), &self.pipeline.tools.calibration);
         if !self.still {
-            trail.trim(&self.cited(), false);
+            trail.trim(&self.findings.ledger().frames(), false);
         }
         let kinds = gist.kinds.clone();
         self.told = gist;

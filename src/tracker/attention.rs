@@ -20,7 +20,7 @@ const PERSON_GAP: Duration = Duration::from_millis(1500);
 const RETRIES: [u32; 2] = [5, 2];
 /// Passes of the model that are spent on a better view of a known subject.
 const REFINEMENTS: u32 = 4;
-/// A subject is lost at this count. A plain no at rest counts for all of it, or half if the subject never moved.
+/// A subject is lost at this count. A plain no at rest counts for all of it, or most of it if the subject never moved.
 pub(super) const MISSES: u32 = 3;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]

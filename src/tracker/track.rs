@@ -126,7 +126,7 @@ impl Track {
         let near = if unlike < 2.3 {
             own.widened(0.5).overlaps(other)
         } else {
-            self.subject.is_some() && other.share_in(own).max(own.share_in(other)) > 0.5
+            self.subject.is_some() && own.nesting(other) > 0.5
         };
         near.then(|| own.distance(other) + 0.15 * unlike + if self.subject.is_some() { 0.0 } else { 0.2 })
     }

@@ -176,6 +176,14 @@ impl Ledger {
         self.observations.iter()
     }
 
+    /// The frames that the claims cite.
+    pub fn frames(&self) -> Vec<usize> {
+        fn frames<S: Statement>(layer: &Layer<S>) -> impl Iterator<Item = usize> {
+            layer.values().map(|claim| claim.place.frame)
+        }
+        frames(&self.observations).chain(frames(&self.associations)).chain(frames(&self.inferences)).collect()
+    }
+
     pub fn records(&self) -> Vec<ClaimRecord> {
         fn records<S: Statement>(layer: &Layer<S>) -> impl Iterator<Item = ClaimRecord> {
             layer.iter().map(|(statement, claim)| claim.record(statement))
