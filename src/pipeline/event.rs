@@ -81,11 +81,15 @@ impl<'a> Event<'a> {
     }
 
     /// Gives back what was seen, with the answer for each kind that was judged.
-    pub fn add(&mut self, Report { seen, work, queue, total }: Report) -> (Seen, BTreeMap<Kind, Answer>) {
+    pub fn add(&mut self, Report { mut seen, work, queue, total }: Report) -> (Seen, BTreeMap<Kind, Answer>) {
         if !self.still {
             self.trail.trim(&self.findings.ledger().frames(), true);
         }
         self.trail.add(work, queue, total);
+        // A repeated frame must not confirm itself. Someone who lies quite still gives no other, so an emergency may.
+        let routine = seen.sightings.iter_mut().filter(|each| !each.kind.is_emergency());
+        let places = routine.map(|each| &mut each.place).chain(seen.details.iter_mut().map(|each| &mut each.place));
+        places.for_each(|place| place.frame = self.trail.original_of(place.frame));
         let answers = match seen.unreadable {
             Some(why) => {
                 self.findings.hinder(why);

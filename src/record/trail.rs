@@ -101,6 +101,13 @@ impl Trail {
         self.peak_memory_bytes = peak_memory_bytes();
     }
 
+    /// The `order` of the first frame here that has the same pixels as this one.
+    pub fn original_of(&self, order: usize) -> usize {
+        let own = self.frames.iter().find(|frame| frame.order == order);
+        let first = own.and_then(|own| self.frames.iter().find(|frame| frame.sha256 == own.sha256));
+        first.map_or(order, |first| first.order)
+    }
+
     pub fn has_frame(&self, order: usize) -> bool {
         self.frames.iter().any(|frame| frame.order == order)
     }

@@ -136,6 +136,13 @@ fn a_repeated_frame_is_one_piece_of_evidence() {
     );
     assert!(event["claims"].as_array().unwrap().iter().all(|claim| claim["layer"] != "inference"), "{event}");
 
+    // A count needs two frames, and copies of one are not two.
+    site.film(6, |_| Stage::yard().with_walker(DOOR).with_walker([150, 420]));
+    let records = site.watch(PORCH);
+    let claims = records.last().unwrap()["claims"].as_array().unwrap();
+    let count = claims.iter().find(|claim| claim["id"].as_str().unwrap().starts_with("person.count"));
+    assert_eq!(count.map(|claim| &claim["standing"]), Some(&json!("unproven")));
+
     Stage::yard().with_walker(DOOR).0.save(site.path("door.png")).unwrap();
     let trail = &site.records(&["check", "door.png", "door.png", "door.png"])[0]["trail"];
     assert!(trail["frames"].as_array().unwrap().len() == 1 && trail["looks"] == 1);
