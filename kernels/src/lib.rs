@@ -7,6 +7,7 @@
 #![allow(clippy::needless_range_loop)]
 
 mod attention;
+mod blocks;
 mod float;
 mod int8;
 mod linear;
@@ -18,9 +19,10 @@ mod simd;
 mod window;
 
 pub use attention::{Heads, KvCache, Projections, Rotary, Sight};
+pub use blocks::{Block, BlockMatrix, Coding};
 pub use float::HalfMatrix;
 pub use int8::Matrix;
-pub use linear::{Activation, Input, Linear};
+pub use linear::{Activation, Input, Linear, Weights};
 pub use norm::Norm;
 pub use simd::{Isa, IsaError};
 pub use window::Window;

@@ -1,14 +1,12 @@
-//! A linear layer in one piece: norm, quantization, 8-bit product, bias, activation and residual.
+//! A linear layer in one piece: norm, quantization, integer product, bias, activation and residual.
 
 use std::ops::Range;
 
-use crate::int8::{
-    CENTRE, Matrix, RowTile, STRIP, STRIP_PANELS, TILE_ROWS, dot_tile, groups_in, rotate_with, vectors_in,
-};
+use crate::int8::{Matrix, STRIP, STRIP_PANELS, TILE_ROWS, vectors_in};
 use crate::norm::load_row;
 use crate::sheet::Sheet;
 use crate::simd::{LANES, Simd, dispatch, math};
-use crate::{Cpu, Norm, Window};
+use crate::{BlockMatrix, Cpu, Norm, Window};
 
 /// Row tiles that one task takes across a strip: enough to repay fetching it, few enough to stay in the L2 cache.
 const TILES_PER_TASK: usize = 40;
@@ -37,9 +35,59 @@ pub enum Input<'a> {
 }
 
 #[derive(Clone, Copy)]
+pub enum Weights<'a> {
+    Int8(Matrix<'a>),
+    Blocks(BlockMatrix<'a>),
+}
+
+impl Weights<'_> {
+    fn outputs(&self) -> usize {
+        match self {
+            Self::Int8(matrix) => matrix.outputs,
+            Self::Blocks(matrix) => matrix.outputs,
+        }
+    }
+
+    fn inputs(&self) -> usize {
+        match self {
+            Self::Int8(matrix) => matrix.inputs,
+            Self::Blocks(matrix) => matrix.inputs,
+        }
+    }
+}
+
+/// A form of weights: how it wants rows rounded, and how it multiplies them.
+pub(crate) trait Operand: Sync {
+    /// `R` rounded rows.
+    type Tile<const R: usize>: Send + Sync;
+
+    fn empty_tile<const R: usize>(&self) -> Self::Tile<R>;
+    /// `vectors` are overwritten.
+    fn set_row<S: Simd, const R: usize>(&self, simd: S, tile: &mut Self::Tile<R>, row: usize, vectors: &mut [S::V]);
+    /// The products of `tile` with one strip. A `cached` strip was read just before.
+    fn products<S: Simd, const R: usize>(
+        &self,
+        simd: S,
+        tile: &Self::Tile<R>,
+        strip: usize,
+        cached: bool,
+    ) -> [[S::V; STRIP_PANELS]; R];
+    /// Turns the product of one row and one panel into floats, and adds `bias`.
+    fn finish<S: Simd, const R: usize>(
+        &self,
+        simd: S,
+        tile: &Self::Tile<R>,
+        row: usize,
+        panel: usize,
+        sum: S::V,
+        bias: S::V,
+    ) -> S::V;
+}
+
+#[derive(Clone, Copy)]
 pub struct Linear<'a> {
     pub input: Input<'a>,
-    pub weights: Matrix<'a>,
+    pub weights: Weights<'a>,
     pub bias: Option<&'a [f32]>,
     pub activation: Activation,
 }
@@ -64,9 +112,15 @@ impl Linear<'_> {
     }
 
     #[inline(always)]
-    fn quantize<S: Simd, const R: usize>(&self, simd: S, input: &[f32], rows: Range<usize>) -> RowTile<R> {
+    fn quantize<S: Simd, W: Operand, const R: usize>(
+        &self,
+        simd: S,
+        weights: &W,
+        input: &[f32],
+        rows: Range<usize>,
+    ) -> W::Tile<R> {
         let inputs = self.weights.inputs();
-        let mut tile = RowTile::new(groups_in(inputs));
+        let mut tile = weights.empty_tile();
         let mut vectors = vec![simd.splat(0.0); vectors_in(inputs)];
         for (index, row) in rows.enumerate() {
             match &self.input {
@@ -81,27 +135,26 @@ impl Linear<'_> {
                     }
                 }
             }
-            rotate_with(simd, &mut vectors, self.weights.factors);
-            tile.set(simd, index, &vectors, CENTRE);
+            weights.set_row(simd, &mut tile, index, &mut vectors);
         }
         tile
     }
 }
 
 /// One strip of the weights against some tiles of rows.
-struct Task<'a, const R: usize> {
+struct Task<'a, W: Operand, const R: usize> {
     layer: &'a Linear<'a>,
-    tiles: &'a [RowTile<R>],
+    weights: &'a W,
+    tiles: &'a [W::Tile<R>],
     first_row: usize,
     strip: usize,
     output: &'a Sheet<'a>,
     accumulate: bool,
 }
 
-impl<const R: usize> Task<'_, R> {
+impl<W: Operand, const R: usize> Task<'_, W, R> {
     #[inline(always)]
     fn run<S: Simd>(&self, simd: S) {
-        let (panels, heads) = self.layer.weights.strip(self.strip);
         let gated = matches!(self.layer.activation, Activation::SwiGlu { .. });
         let count = if gated { STRIP_PANELS / 2 } else { STRIP_PANELS };
         let first_column = self.strip * count * LANES;
@@ -115,25 +168,19 @@ impl<const R: usize> Task<'_, R> {
                     self.output.prefetch(simd, row, first_column + panel * LANES);
                 }
             }
-            let mut sums = [[simd.splat(0.0); STRIP_PANELS]; R];
             // The first tile brings the strip in from memory, and the others find it in the cache.
-            if S::WIDE && first_row > self.first_row {
-                sums = dot_tile::<S, R, STRIP_PANELS, false>(simd, tile, panels, heads);
-            } else if S::WIDE {
-                sums = dot_tile::<S, R, STRIP_PANELS, true>(simd, tile, panels, heads);
-            } else {
-                for (panel, groups) in panels.chunks(tile.groups.len()).enumerate() {
-                    let narrow = dot_tile::<S, R, 1, true>(simd, tile, groups, &heads[panel..]);
-                    for row in 0..R {
-                        sums[row][panel] = narrow[row][0];
-                    }
-                }
-            }
+            let sums = self.weights.products(simd, tile, self.strip, first_row > self.first_row);
             for row in 0..R.min(self.output.height() - first_row) {
                 let mut values = sums[row];
                 for panel in 0..STRIP_PANELS {
-                    let scale = simd.mul(simd.load(&heads[panel].scales), simd.splat(tile.scales[row]));
-                    values[panel] = simd.fma(simd.int_to_float(values[panel]), scale, bias[panel]);
+                    values[panel] = self.weights.finish(
+                        simd,
+                        tile,
+                        row,
+                        self.strip * STRIP_PANELS + panel,
+                        values[panel],
+                        bias[panel],
+                    );
                 }
                 for panel in 0..count {
                     let value = match self.layer.activation {
@@ -176,22 +223,32 @@ impl Cpu {
     }
 
     fn apply(&self, layer: &Linear, input: &[f32], output: &Sheet, accumulate: bool) {
-        match output.height() {
-            1 => self.apply_tiled::<1>(layer, input, output, accumulate),
-            _ => self.apply_tiled::<TILE_ROWS>(layer, input, output, accumulate),
+        match (&layer.weights, output.height()) {
+            (Weights::Int8(matrix), 1) => self.apply_tiled::<_, 1>(layer, matrix, input, output, accumulate),
+            (Weights::Int8(matrix), _) => self.apply_tiled::<_, TILE_ROWS>(layer, matrix, input, output, accumulate),
+            (Weights::Blocks(matrix), 1) => self.apply_tiled::<_, 1>(layer, matrix, input, output, accumulate),
+            (Weights::Blocks(matrix), _) => self.apply_tiled::<_, TILE_ROWS>(layer, matrix, input, output, accumulate),
         }
     }
 
-    fn apply_tiled<const R: usize>(&self, layer: &Linear, input: &[f32], output: &Sheet, accumulate: bool) {
-        let tiles: Vec<RowTile<R>> = self.pool.map(
-            output.height().div_ceil(R),
-            |index| dispatch!(self.isa, simd => layer.quantize(simd, input, index * R..output.height().min((index + 1) * R))),
-        );
-        let (bands, strips) = (tiles.len().div_ceil(TILES_PER_TASK), layer.weights.strips());
+    fn apply_tiled<W: Operand, const R: usize>(
+        &self,
+        layer: &Linear,
+        weights: &W,
+        input: &[f32],
+        output: &Sheet,
+        accumulate: bool,
+    ) {
+        let tiles: Vec<W::Tile<R>> = self.pool.map(output.height().div_ceil(R), |index| {
+            let rows = index * R..output.height().min((index + 1) * R);
+            dispatch!(self.isa, simd => layer.quantize(simd, weights, input, rows))
+        });
+        let (bands, strips) = (tiles.len().div_ceil(TILES_PER_TASK), layer.weights.outputs().div_ceil(STRIP));
         self.pool.run(bands * strips, |index| {
             let (band, strip) = (index / strips, index % strips);
             let range = band * tiles.len() / bands..(band + 1) * tiles.len() / bands;
-            let task = Task { layer, first_row: range.start * R, tiles: &tiles[range], strip, output, accumulate };
+            let task =
+                Task { layer, weights, first_row: range.start * R, tiles: &tiles[range], strip, output, accumulate };
             dispatch!(self.isa, simd => task.run(simd));
         });
     }

@@ -1,10 +1,10 @@
-//! The models that watchpost knows by name, each pinned by revision and hash.
+//! The models that watchpost knows by name.
 
 use std::sync::LazyLock;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Error, Result};
+use crate::{Error, Precision, Result};
 
 pub const DEFAULT: &str = "smolvlm2-500m";
 pub const DEFAULT_DETECTOR: &str = "detr-resnet-50";
@@ -25,34 +25,59 @@ pub struct Entry {
     pub about: String,
     pub licence: String,
     pub repository: String,
-    pub revision: String,
+    #[serde(default)]
+    pub precision: Precision,
+    /// About what it takes to run.
+    pub memory_mb: u64,
+    /// None for a model that has not been run on its real weights. Its first pull pins it.
+    pub revision: Option<String>,
+    #[serde(default)]
     pub files: Vec<PinnedFile>,
 }
 
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct PinnedFile {
     pub name: String,
     pub bytes: u64,
-    pub sha256: String,
+    pub sha256: Option<String>,
+}
+
+/// The default model's files, rounded otherwise.
+#[derive(Deserialize)]
+struct Variant {
+    name: String,
+    about: String,
+    precision: Precision,
+    memory_mb: u64,
 }
 
 impl Entry {
-    pub fn download_bytes(&self) -> u64 {
-        self.files.iter().map(|file| file.bytes).sum()
+    /// None until the first pull, for a model that is not pinned.
+    pub fn download_bytes(&self) -> Option<u64> {
+        self.revision.as_ref().map(|_| self.files.iter().map(|file| file.bytes).sum())
     }
 }
 
 pub fn entries() -> &'static [Entry] {
-    static ENTRIES: LazyLock<[Entry; 3]> = LazyLock::new(|| {
-        [
-            include_str!("../catalog/smolvlm2-500m.toml"),
+    static ENTRIES: LazyLock<Vec<Entry>> = LazyLock::new(|| {
+        let parse = |text: &str| toml::from_str::<Entry>(text).expect("the built-in catalog is valid");
+        let default = include_str!("../catalog/smolvlm2-500m.toml");
+        let Variant { name, about, precision, memory_mb } =
+            toml::from_str(include_str!("../catalog/smolvlm2-500m-4bit.toml")).expect("the built-in catalog is valid");
+        let others = [
             include_str!("../catalog/smolvlm-256m.toml"),
+            include_str!("../catalog/smolvlm2-2.2b.toml"),
+            include_str!("../catalog/qwen3-vl-2b.toml"),
+            include_str!("../catalog/qwen3-vl-4b.toml"),
             include_str!("../catalog/detr-resnet-50.toml"),
-        ]
-        .map(|text| toml::from_str(text).expect("the built-in catalog is valid"))
+        ];
+        [parse(default), Entry { name, about, precision, memory_mb, ..parse(default) }]
+            .into_iter()
+            .chain(others.map(parse))
+            .collect()
     });
-    &*ENTRIES
+    &ENTRIES
 }
 
 /// Finds a model by its short name or its repository's, with or without the owner, in any letter case.

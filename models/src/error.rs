@@ -5,7 +5,9 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
-    #[error("there is no model called {name:?}; choose from {known}, or give the path of a .pack file")]
+    #[error(
+        "there is no model called {name:?}; choose from {known}, or give the path of a GGUF file, a Hugging Face folder or a .pack file"
+    )]
     UnknownModel { name: String, known: String },
     #[error("{name} is not installed; run `watchpost models pull {name}`")]
     NotInstalled { name: String },
@@ -15,10 +17,18 @@ pub enum Error {
     File { action: &'static str, path: PathBuf, cause: io::Error },
     #[error("cannot download {url}: {cause}; {remedy}")]
     Download { url: String, cause: String, remedy: &'static str },
-    #[error("{} cannot be used: {cause}; replace it with `watchpost models pull {name}`", path.display())]
-    Pack { path: PathBuf, name: String, cause: String },
-    #[error("the checkpoint in {} cannot be used: {cause}", path.display())]
-    Checkpoint { path: PathBuf, cause: String },
+    #[error("{} cannot be used: {cause}; {remedy}", path.display())]
+    Pack { path: PathBuf, cause: String, remedy: String },
+    #[error("{} cannot be used: {cause}", path.display())]
+    Source { path: PathBuf, cause: String },
+    #[error("{pair} do not belong together: {cause}; download both from the same release")]
+    Mismatch { pair: String, cause: String },
+    #[error("a model cannot be called {name:?}: {cause}")]
+    Name { name: String, cause: &'static str },
+    #[error("{name} needs {needed_mb} MB of memory, and {available_mb} MB is available; {remedy}")]
+    TooLarge { name: String, needed_mb: u64, available_mb: u64, remedy: String },
+    #[error("{}={} is not a whole number of megabytes", crate::Memory::VARIABLE, .0)]
+    MemorySetting(String),
     #[error("the detector {} cannot be used: {cause}", path.display())]
     Detector { path: PathBuf, cause: String },
     #[error(
@@ -35,6 +45,10 @@ impl Error {
     /// For `map_err` on a file operation.
     pub(crate) fn file(action: &'static str, path: &Path) -> impl Fn(io::Error) -> Self {
         move |cause| Self::File { action, path: path.into(), cause }
+    }
+
+    pub(crate) fn unusable(path: &Path, cause: impl ToString) -> Self {
+        Self::Source { path: path.into(), cause: cause.to_string() }
     }
 
     pub(crate) fn inference(cause: impl ToString) -> Self {

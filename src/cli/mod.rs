@@ -5,6 +5,7 @@ mod check;
 mod console;
 mod eval;
 mod events;
+mod loading;
 mod models;
 mod outlet;
 mod watch;
@@ -24,6 +25,7 @@ use watchpost_kernels::{Cpu, Isa};
 use crate::analyzer::Worker;
 use crate::config::Config;
 use crate::detector::Detector;
+use crate::kind::Kind;
 use crate::looks::Tools;
 use crate::pipeline::Pipeline;
 use crate::server;
@@ -54,9 +56,12 @@ struct Options {
     /// Where records are kept [default: watchpost in the user's data folder]
     #[arg(long, global = true, value_name = "DIR")]
     data: Option<PathBuf>,
-    /// A name from `models list`, or a .pack file [default: smolvlm2-500m]
+    /// A name from `models list`, a GGUF file, a Hugging Face folder or a .pack file [default: smolvlm2-500m]
     #[arg(long, global = true, value_name = "NAME")]
     model: Option<String>,
+    /// The projector that goes with a GGUF model
+    #[arg(long, global = true, value_name = "FILE")]
+    mmproj: Option<PathBuf>,
     /// A detector from `models list`, an .onnx file, or "none" [default: detr-resnet-50]
     #[arg(long, global = true, value_name = "NAME")]
     detector: Option<String>,
@@ -79,7 +84,7 @@ enum Command {
         #[arg(long, value_name = "ADDR")]
         listen: Option<SocketAddr>,
     },
-    /// Fetch, list, verify and remove models
+    /// Fetch, import, list, verify and remove models
     #[command(subcommand)]
     Models(models::Models),
     /// Act on recorded events
@@ -114,7 +119,14 @@ impl App {
         let (own, model) = (self.config.calibration()?, self.model()?);
         let (detector, questions) = (self.detector(model.cpu())?, self.config.questions());
         let setup = CalibrationFile::new(model.identity(), detector.as_ref().map(Detector::identity), &questions);
-        let tools = Tools { calibration: Calibration::of(&setup, own.as_ref())?.into(), detector, questions };
+        let calibration = Calibration::of(&setup, own.as_ref())?;
+        if !Kind::BUILT_IN.into_iter().any(|kind| calibration.covers(kind)) {
+            self.console.note(format_args!(
+                "{} has no calibration, so it reports only what it is very sure of; see `watchpost eval calibrate`",
+                model.identity().name
+            ));
+        }
+        let tools = Tools { calibration: calibration.into(), detector, questions };
         Pipeline::new(model, tools, self.config.policy(), self.config.titles())
     }
 
@@ -123,13 +135,14 @@ impl App {
         Store::open(&folder.context("this user has no data folder; name one with --data")?)
     }
 
-    fn announce(&self, listener: &TcpListener, worker: &Worker) -> Result<()> {
+    fn listen(&self, address: SocketAddr, worker: &Worker) -> Result<TcpListener> {
+        let listener = server::bind(address)?;
         self.console.note(format_args!(
             "serving {} at http://{}",
             worker.model().identity().name,
             listener.local_addr()?
         ));
-        Ok(())
+        Ok(listener)
     }
 
     fn run(&self, command: Command) -> Result<()> {
@@ -141,10 +154,9 @@ impl App {
             Command::Events(events) => events.run(self),
             Command::Eval(eval) => eval.run(self),
             Command::Serve { listen } => {
-                let listener = server::bind(listen.or(self.config.listen).unwrap_or(DEFAULT_ADDRESS.parse()?))?;
+                let address = server::check_address(listen.or(self.config.listen).unwrap_or(DEFAULT_ADDRESS.parse()?))?;
                 let worker = Worker::start(self.model()?)?;
-                self.announce(&listener, &worker)?;
-                server::serve(listener, worker)
+                server::serve(self.listen(address, &worker)?, worker)
             }
         }
     }
@@ -153,6 +165,8 @@ impl App {
 impl Options {
     fn config(self) -> Result<Config> {
         let mut config = self.config.as_deref().map(Config::read).transpose()?.unwrap_or_default();
+        // The projector in the file is for the model in the file.
+        config.mmproj = self.mmproj.or(config.mmproj.filter(|_| self.model.is_none()));
         config.model = self.model.or(config.model);
         config.detector.model = self.detector.or(config.detector.model);
         config.data = self.data.or(config.data);

@@ -1,15 +1,14 @@
-use std::path::Path;
+//! `watchpost models`.
 
 use anyhow::{Result, ensure};
-use clap::Subcommand;
-use indicatif::{DecimalBytes, ProgressBar};
+use clap::{Subcommand, ValueEnum};
+use indicatif::DecimalBytes;
 use serde_json::json;
-use watchpost_kernels::Cpu;
-use watchpost_models::catalog::{self, Entry, Job};
-use watchpost_models::{Error, Hub, Library, Model, Pack, Progress};
+use watchpost_models::catalog::{self, Entry};
+use watchpost_models::{Error, Footprint, Library, Pack, Precision};
 
 use super::App;
-use crate::detector::Detector;
+use super::loading::Choice;
 
 #[derive(Subcommand)]
 pub enum Models {
@@ -18,147 +17,128 @@ pub enum Models {
         /// [default: the model and the detector in use]
         name: Option<String>,
     },
+    /// Check and install your own GGUF pair or Hugging Face folder; the originals can then be deleted
+    Import {
+        /// A GGUF file, with --mmproj, or a folder [default: --model]
+        #[arg(value_name = "MODEL")]
+        path: Option<String>,
+        /// What --model will call it [default: the file's name and the start of its hash]
+        #[arg(long)]
+        name: Option<String>,
+        /// What to round the decoder's weights to, where they have more bits
+        #[arg(long, value_enum, default_value_t = Bits::Eight)]
+        bits: Bits,
+    },
     /// Show the catalog, and what is installed
     List,
-    /// Check a pack against its hashes
+    /// Check a pack against its hashes, or that a model and its projector belong together
     Verify {
-        /// A name or a .pack file [default: --model, or else every installed model]
+        /// Anything that --model takes [default: --model, or else every installed model]
         name: Option<String>,
     },
     /// Delete a model, and any unfinished download of it
     Remove { name: String },
 }
 
+#[derive(Clone, Copy, ValueEnum)]
+pub enum Bits {
+    #[value(name = "8")]
+    Eight,
+    #[value(name = "4")]
+    Four,
+}
+
+fn report(app: &App, pack: &Pack, state: &str) -> Result<()> {
+    let json = json!({ "state": state, "path": pack.path().to_string_lossy(), "bytes": pack.bytes(), "model": pack.identity() });
+    Ok(app.console.result(json, format_args!("{} is {state}: {}", pack.identity().name, pack.path().display()))?)
+}
+
 impl Models {
     pub fn run(self, app: &App) -> Result<()> {
-        let report = |pack: &Pack, state: &str| {
-            let json = json!({ "state": state, "path": pack.path().to_string_lossy(), "bytes": pack.bytes(), "model": pack.identity() });
-            app.console.result(json, format_args!("{} is {state}: {}", pack.identity().name, pack.path().display()))
-        };
+        let library = &Library::from_env()?;
         match self {
             Self::Pull { name } => {
-                let mut entries = vec![catalog::find(name.as_deref().unwrap_or(app.model_name()))?];
-                entries.extend(catalog::find(app.detector_name()).ok().filter(|_| name.is_none()));
-                entries.into_iter().try_for_each(|entry| Ok(report(&app.pull(entry)?, "installed")?))
-            }
-            Self::List => catalog::entries().iter().try_for_each(|entry| list(app, entry)),
-            Self::Verify { name } => {
-                let mut packs: Vec<_> = match name.as_ref().or(app.config.model.as_ref()) {
-                    Some(name) => vec![open(name)],
-                    None => {
-                        let every = catalog::entries().iter().map(|entry| open(&entry.name));
-                        every.filter(|pack| !matches!(pack, Err(Error::NotInstalled { .. }))).collect()
-                    }
+                let model = match &name {
+                    Some(name) => Choice::Catalog(catalog::find(name)?),
+                    None => app.choose_model(library, None)?,
                 };
-                if packs.is_empty() {
-                    packs.push(open(catalog::DEFAULT));
+                let detector = catalog::find(app.detector_name()).ok().filter(|_| name.is_none()).map(Choice::Catalog);
+                for choice in std::iter::once(model).chain(detector) {
+                    let pack = match choice {
+                        Choice::Catalog(entry) => app.pull(library, entry),
+                        choice => app.open(library, choice),
+                    };
+                    report(app, &pack?, "installed")?;
                 }
-                for pack in packs {
-                    match pack.and_then(|pack| pack.verify().map(|()| pack)) {
-                        Ok(pack) => report(&pack, "sound")?,
+                Ok(())
+            }
+            Self::Import { path, name, bits } => {
+                let files = app.files(path.as_deref())?;
+                let precision = if matches!(bits, Bits::Four) { Precision::Int4 } else { Precision::Int8 };
+                let mut progress = app.progress(files.model().display());
+                let pack = library.import_as(&files, precision, name.as_deref(), &app.cpu()?, &mut progress)?;
+                drop(progress);
+                report(app, &pack, "installed")
+            }
+            Self::List => {
+                catalog::entries().iter().try_for_each(|entry| list(app, library, entry))?;
+                let mut own = library.names().into_iter().filter(|name| catalog::find(name).is_err());
+                own.try_for_each(|name| list_own(app, library, &name))
+            }
+            Self::Verify { name } => {
+                let chosen = name.is_some() || app.config.model.is_some() || app.config.mmproj.is_some();
+                let installed = if chosen { Vec::new() } else { library.names() };
+                let names = installed
+                    .iter()
+                    .map(|name| Some(name.as_str()))
+                    .chain(installed.is_empty().then_some(name.as_deref()));
+                for name in names {
+                    let pack = app.choose_model(library, name).and_then(|choice| app.open(library, choice));
+                    match pack.and_then(|pack| Ok(pack.verify().map(|()| pack)?)) {
+                        Ok(pack) => report(app, &pack, "sound")?,
                         Err(error) => app.console.fail(error),
                     }
                 }
                 Ok(())
             }
             Self::Remove { name } => {
-                let entry = catalog::find(&name)?;
-                let removed = Library::from_env()?.remove(entry)?;
-                let text = format!("{} {}", entry.name, if removed { "is removed" } else { "was not installed" });
-                Ok(app.console.result(json!({ "name": entry.name, "removed": removed }), text)?)
+                let known = catalog::find(&name).map(|entry| entry.name.as_str()).ok();
+                let (name, removed) = (known.unwrap_or(&name), library.remove(known.unwrap_or(&name))?);
+                ensure!(removed || known.is_some(), "there is no model called {name:?}; see `watchpost models list`");
+                let text = format!("{name} {}", if removed { "is removed" } else { "was not installed" });
+                Ok(app.console.result(json!({ "name": name, "removed": removed }), text)?)
             }
         }
     }
 }
 
-fn list(app: &App, entry: &Entry) -> Result<()> {
-    let (state, bytes) = match open(&entry.name) {
-        Ok(pack) => ("installed", pack.bytes()),
-        Err(Error::NotInstalled { .. }) => ("to download", entry.download_bytes()),
-        Err(_) => ("damaged", entry.download_bytes()),
+fn line(name: &str, bytes: Option<u64>, state: &str, memory_mb: Option<u64>, about: &str) -> String {
+    let size = bytes.map(|bytes| DecimalBytes(bytes).to_string()).unwrap_or_default();
+    let memory = memory_mb.map(|megabytes| format!("runs in {megabytes:4} MB")).unwrap_or_default();
+    format!("{name:20}{size:>10} {state:12} {memory:16} {about}")
+}
+
+fn list(app: &App, library: &Library, entry: &Entry) -> Result<()> {
+    let (state, bytes, revision) = match library.open(entry) {
+        Ok(pack) => ("installed", Some(pack.bytes()), Some(pack.identity().revision.clone())),
+        Err(Error::NotInstalled { .. }) => ("to download", entry.download_bytes(), entry.revision.clone()),
+        Err(_) => ("damaged", entry.download_bytes(), entry.revision.clone()),
     };
-    let (Entry { name, about, licence, repository, revision, .. }, default) =
-        (entry, [catalog::DEFAULT, catalog::DEFAULT_DETECTOR].contains(&&*entry.name));
+    let Entry { name, about, licence, repository, memory_mb, .. } = entry;
+    let default = [catalog::DEFAULT, catalog::DEFAULT_DETECTOR].contains(&name.as_str());
     let json = json!({
-        "name": name, "job": entry.job, "default": default, "state": state, "bytes": bytes,
-        "repository": repository, "revision": revision, "licence": licence,
+        "name": name, "job": entry.job, "default": default, "state": state, "bytes": bytes, "memory_mb": memory_mb,
+        "repository": repository, "revision": revision, "licence": licence, "run_on_real_weights": entry.revision.is_some(),
     });
-    let (size, mark) = (DecimalBytes(bytes).to_string(), if default { " (the default)" } else { "" });
-    Ok(app.console.result(json, format_args!("{name:16}{size:>10} {state:12} {about}{mark}"))?)
+    let about = format!("{about}{}", if default { " (the default)" } else { "" });
+    Ok(app.console.result(json, line(name, bytes, state, Some(*memory_mb), &about))?)
 }
 
-fn open(name: &str) -> watchpost_models::Result<Pack> {
-    if name.ends_with(".pack") { Pack::open(Path::new(name)) } else { Library::from_env()?.open(catalog::find(name)?) }
-}
-
-impl App {
-    fn model_name(&self) -> &str {
-        self.config.model.as_deref().unwrap_or(catalog::DEFAULT)
-    }
-
-    /// Loads the model in use, first pulling it if it has never been installed.
-    pub(super) fn model(&self) -> Result<Model> {
-        Ok(Model::load(&self.pack(self.model_name(), Job::Describe)?, self.cpu()?)?)
-    }
-
-    /// The same for the detector.
-    pub(super) fn detector(&self, cpu: &Cpu) -> Result<Option<Detector>> {
-        let network = match self.detector_name() {
-            name if name.eq_ignore_ascii_case("none") => return Ok(None),
-            path if path.to_lowercase().ends_with(".onnx") => watchpost_models::Detector::load_onnx(
-                Path::new(path),
-                self.config.detector.labels.as_deref(),
-                cpu.clone(),
-            ),
-            name => watchpost_models::Detector::load(&self.pack(name, Job::Detect)?, cpu.clone()),
-        };
-        Detector::new(network?).map(Some)
-    }
-
-    fn detector_name(&self) -> &str {
-        self.config.detector.model.as_deref().unwrap_or(catalog::DEFAULT_DETECTOR)
-    }
-
-    fn pack(&self, name: &str, job: Job) -> Result<Pack> {
-        let wanted = if job == Job::Detect {
-            "a detector; give it to --model"
-        } else {
-            "a vision-language model; give it to --detector"
-        };
-        ensure!(catalog::find(name).ok().is_none_or(|entry| entry.job == job), "{name} is not {wanted}");
-        let pack = match open(name) {
-            Err(Error::NotInstalled { name }) => {
-                self.console.note(format_args!(
-                    "{name} is not installed yet; this happens once, and later runs need no network"
-                ));
-                self.pull(catalog::find(&name)?)?
-            }
-            opened => opened?,
-        };
-        Ok(pack)
-    }
-
-    fn pull(&self, entry: &Entry) -> Result<Pack> {
-        let mut stage: Option<(&str, ProgressBar)> = None;
-        let mut show = |progress| {
-            let (name, done, total) = match progress {
-                Progress::Waiting => {
-                    return self.console.note(format_args!("waiting for another pull of {}", entry.name));
-                }
-                Progress::Downloading { done, total } => ("downloading", done, total),
-                Progress::Quantizing { done, total } => ("quantizing", done, total),
-            };
-            stage.take_if(|(current, _)| *current != name);
-            let (_, bar) = stage.get_or_insert_with(|| {
-                self.console.note(format_args!("{name} {} ({})", entry.repository, DecimalBytes(total)));
-                (name, self.console.bar(name, total, "{percent}%, {eta} left").with_position(done))
-            });
-            // A log gets no bar, so it gets a line for each quarter.
-            if bar.is_hidden() && 4 * done / total > 4 * bar.position() / total {
-                self.console.note(format_args!("{name}: {}%", 100 * done / total));
-            }
-            bar.set_position(done);
-        };
-        Ok(Library::from_env()?.pull(entry, &Hub::from_env(), &self.cpu()?, &mut show)?)
-    }
+fn list_own(app: &App, library: &Library, name: &str) -> Result<()> {
+    let pack = library.open_named(name).ok();
+    let (state, bytes) = (if pack.is_some() { "installed" } else { "damaged" }, pack.as_ref().map(Pack::bytes));
+    let memory_mb = pack.as_ref().and_then(|pack| Footprint::of(pack).ok()).map(Footprint::least_mb);
+    let about = pack.map(|pack| format!("Imported, {}", pack.identity().quantization)).unwrap_or_default();
+    let json = json!({ "name": name, "job": catalog::Job::Describe, "default": false, "state": state, "bytes": bytes, "memory_mb": memory_mb });
+    Ok(app.console.result(json, line(name, bytes, state, memory_mb, &about))?)
 }

@@ -1,5 +1,5 @@
 use std::collections::HashMap;
-use std::net::{SocketAddr, TcpListener};
+use std::net::SocketAddr;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 use std::thread;
@@ -33,7 +33,7 @@ pub struct Watch {
 struct Run<'a> {
     app: &'a App,
     outlet: Outlet<'a>,
-    listener: Mutex<Option<TcpListener>>,
+    address: Option<SocketAddr>,
     /// Loaded once a source has opened, so that a mistyped one does not wait for a download.
     pipeline: OnceLock<Option<Pipeline>>,
     stop: Arc<AtomicBool>,
@@ -48,7 +48,7 @@ impl Watch {
         ensure!(live.len() <= MAX_LIVE_CAMERAS, "at most {MAX_LIVE_CAMERAS} cameras can be watched at once");
         let run = &Run {
             app,
-            listener: self.listen.or(app.config.listen).map(server::bind).transpose()?.into(),
+            address: self.listen.or(app.config.listen).map(server::check_address).transpose()?,
             outlet: Outlet::open(app)?,
             pipeline: OnceLock::new(),
             stop: Arc::default(),
@@ -81,8 +81,8 @@ impl Run<'_> {
             let stop = self.stop.clone();
             // The first signal lets open events end. A second does not wait.
             ctrlc::set_handler(move || _ = stop.swap(true, SeqCst).then(|| std::process::exit(130)))?;
-            if let Some(listener) = self.listener.lock().unwrap_or_else(PoisonError::into_inner).take() {
-                self.app.announce(&listener, pipeline.worker())?;
+            if let Some(address) = self.address {
+                let listener = self.app.listen(address, pipeline.worker())?;
                 let worker = pipeline.worker().clone();
                 let serve = move || {
                     server::serve(listener, worker)

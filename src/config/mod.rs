@@ -20,6 +20,8 @@ use serde::de::DeserializeOwned;
 use toml::Spanned;
 use values::{Phrase, Sensitivity};
 
+use watchpost_models::catalog;
+
 use crate::analyzer::Questions;
 use crate::kind::Kind;
 use crate::policy::{Policy, Rule, Severity};
@@ -34,6 +36,7 @@ const MAX_OWN_KINDS: usize = 16;
 #[serde(default, deny_unknown_fields)]
 pub struct Config {
     pub model: Option<String>,
+    pub mmproj: Option<PathBuf>,
     pub data: Option<PathBuf>,
     pub threads: Option<NonZeroU8>,
     pub listen: Option<SocketAddr>,
@@ -149,11 +152,16 @@ impl Config {
     fn parse(text: &str, folder: &Path) -> Result<Self> {
         let mut config = parse(text, Self::check)?;
         config.folder = folder.into();
-        for path in [&mut config.data, &mut config.calibration, &mut config.detector.labels].into_iter().flatten() {
+        for path in [&mut config.data, &mut config.mmproj, &mut config.calibration, &mut config.detector.labels]
+            .into_iter()
+            .flatten()
+        {
             *path = folder.join(&path);
         }
-        let is_file =
-            |name: &&mut String| [".pack", ".onnx"].iter().any(|ending| name.to_lowercase().ends_with(ending));
+        let is_file = |name: &&mut String| {
+            [".pack", ".onnx", ".gguf"].iter().any(|ending| name.to_lowercase().ends_with(ending))
+                || folder.join(&name).exists() && !catalog::entries().iter().any(|entry| entry.name == **name)
+        };
         for name in [&mut config.model, &mut config.detector.model].into_iter().flatten().filter(is_file) {
             *name = folder.join(&name).to_string_lossy().into();
         }

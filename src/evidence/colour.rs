@@ -46,7 +46,7 @@ impl Sample {
 }
 
 fn samples(cpu: &Cpu, picture: &Picture, region: Region) -> Vec<Sample> {
-    let view = View { crop: region.pixels(picture.size()), sizes: vec![SAMPLES], window: SAMPLES.into() };
+    let view = View::resized(region.pixels(picture.size()), SAMPLES);
     let values = cpu.resample(picture, &view, Normalization::new([0.0; 3], [1.0; 3]));
     let pixel = |row: &[f32], x: usize| Sample::new([0, 1, 2].map(|channel| row[channel * SAMPLES.width + x]));
     values.chunks(3 * SAMPLES.width).flat_map(|row| (0..SAMPLES.width).map(move |x| pixel(row, x))).collect()

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use serde::Serialize;
-use watchpost_kernels::pixels::{Levels, Rect, Size};
+use watchpost_kernels::pixels::{self, Levels, Rect, Size};
 use watchpost_models::{Cost, Detail};
 
 use super::seconds;
@@ -60,8 +60,9 @@ pub enum Transform {
     },
 }
 
-fn transforms(Rect { x, y, width, height }: Rect, sizes: &[Size], levels: Levels) -> Vec<Transform> {
-    let resize = |&Size { width, height }| Transform::Resize { width, height, filter: "lanczos3" };
+fn transforms(view: &pixels::View, levels: Levels) -> Vec<Transform> {
+    let pixels::View { crop: Rect { x, y, width, height }, ref sizes, interpolation, .. } = *view;
+    let resize = |&Size { width, height }| Transform::Resize { width, height, filter: interpolation.name() };
     let stretch = (levels != Levels::FULL).then_some(Transform::Stretch { black: levels.black, white: levels.white });
     std::iter::once(Transform::Crop { x, y, width, height }).chain(sizes.iter().map(resize)).chain(stretch).collect()
 }
@@ -106,7 +107,7 @@ impl Work {
     ) {
         let view = View {
             shown_to: "detector",
-            transforms: transforms(crop, &[size], levels),
+            transforms: transforms(&pixels::View::resized(crop, size), levels),
             detail: None,
             baseline_for: None,
         };
@@ -119,7 +120,7 @@ impl Work {
         {
             let view = View {
                 shown_to: "model",
-                transforms: transforms(tile.crop, &tile.sizes, levels),
+                transforms: transforms(tile, levels),
                 detail: Some(rendering.detail),
                 baseline_for,
             };

@@ -72,7 +72,7 @@ fn answer_with(
     }))
 }
 
-fn chance(TokenChance { text, logprob }: &TokenChance) -> Value {
+fn chance(TokenChance { text, logprob, .. }: &TokenChance) -> Value {
     // A token that is part of a character has no text of its own.
     let bytes = (!text.contains(char::REPLACEMENT_CHARACTER)).then_some(text.as_bytes());
     json!({ "token": text, "logprob": logprob, "bytes": bytes })

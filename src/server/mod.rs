@@ -41,6 +41,11 @@ pub fn bind(address: SocketAddr) -> Result<TcpListener> {
     TcpListener::bind(address).with_context(|| format!("cannot listen on {address}"))
 }
 
+/// Fails as [`bind`] would. A port is not held while the model loads, since callers would wait on it with no answer.
+pub fn check_address(address: SocketAddr) -> Result<SocketAddr> {
+    bind(address).map(|_| address)
+}
+
 /// Serves until the process ends.
 pub fn serve(listener: TcpListener, worker: Worker) -> Result<()> {
     let routes = Router::new()

@@ -57,6 +57,8 @@ impl Curve {
 #[serde(deny_unknown_fields)]
 pub struct CalibrationFile {
     pub source_sha256: String,
+    #[serde(default = "eight_bits")]
+    pub quantization: String,
     pub quantizer_version: u32,
     pub prompt_revision: u32,
     pub detector_sha256: Option<String>,
@@ -71,11 +73,16 @@ pub struct CalibrationFile {
     pub fused: BTreeMap<Kind, Curve>,
 }
 
+fn eight_bits() -> String {
+    "int8".into()
+}
+
 impl CalibrationFile {
     /// With no curves yet.
     pub fn new(model: &Identity, detector: Option<&DetectorIdentity>, questions: &Questions) -> Self {
         Self {
             source_sha256: model.source_sha256.clone(),
+            quantization: model.quantization.clone(),
             quantizer_version: model.quantizer_version,
             prompt_revision: PROMPT_REVISION,
             detector_sha256: detector.map(|detector| detector.source_sha256.clone()),
@@ -84,8 +91,8 @@ impl CalibrationFile {
         }
     }
 
-    fn model(&self) -> (&str, u32, u32) {
-        (&self.source_sha256, self.quantizer_version, self.prompt_revision)
+    fn model(&self) -> (&str, &str, u32, u32) {
+        (&self.source_sha256, &self.quantization, self.quantizer_version, self.prompt_revision)
     }
 }
 

@@ -2,6 +2,7 @@
 
 mod bad_input;
 mod check;
+mod pairs;
 mod serve;
 mod stage;
 mod stories;
@@ -43,7 +44,7 @@ impl Site {
     }
 
     fn spawn(&self, arguments: &[&str]) -> Running {
-        Running(self.command(arguments).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap())
+        Running::of(self.command(arguments))
     }
 
     /// The records of a run that must succeed.
@@ -68,6 +69,10 @@ impl Site {
 struct Running(Child);
 
 impl Running {
+    fn of(mut command: Command) -> Self {
+        Self(command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap())
+    }
+
     fn lines(stream: impl std::io::Read + Send + 'static) -> impl Iterator<Item = String> {
         let (sender, lines) = std::sync::mpsc::channel();
         std::thread::spawn(move || {

@@ -20,7 +20,7 @@ static SET: LazyLock<[RgbImage; 2]> = LazyLock::new(|| {
     let cpu = Cpu::from_env().unwrap();
     let frames = std::iter::from_fn(|| video.next_frame().unwrap()).skip(WALKER.0 % 50).step_by(50).map(|frame| {
         let size = frame.picture().size();
-        let view = View { crop: size.into(), sizes: vec![size], window: size.into() };
+        let view = View::resized(size.into(), size);
         let values = cpu.resample(&frame.picture(), &view, Normalization::new([0.0; 3], [1.0 / 255.0; 3]));
         let pixel =
             |x, y| Rgb([0, 1, 2].map(|channel| values[(3 * y as usize + channel) * size.width + x as usize] as u8));

@@ -2,42 +2,11 @@
 
 use half::f16;
 
-use super::Heads;
+use super::{Heads, Rotary};
 use crate::Cpu;
 use crate::float::HalfLanes;
 use crate::int8::{STRIP, STRIP_PANELS};
 use crate::simd::{LANES, Simd, dispatch};
-
-/// The cosines and sines of rotary positions: half a head's worth for each token.
-pub struct Rotary {
-    half: usize,
-    cosines: Vec<f32>,
-    sines: Vec<f32>,
-}
-
-impl Rotary {
-    /// For tokens at `positions`, where channel `i` turns with channel `i + head_size / 2`.
-    pub fn new(positions: impl IntoIterator<Item = usize>, head_size: usize, base: f64) -> Self {
-        let half = head_size / 2;
-        let rates: Vec<f64> = (0..half).map(|index| base.powf(-(index as f64) / half as f64)).collect();
-        let angles = positions.into_iter().flat_map(|position| rates.iter().map(move |rate| position as f64 * rate));
-        let (sines, cosines) = angles.map(f64::sin_cos).map(|(sine, cosine)| (sine as f32, cosine as f32)).unzip();
-        Self { half, cosines, sines }
-    }
-
-    /// Writes one head of `token`, turned to its position, to `turned`.
-    #[inline(always)]
-    pub(super) fn turn(&self, token: usize, head: &[f32], turned: &mut [f32]) {
-        let half = self.half;
-        let (cosines, sines) = (&self.cosines[token * half..][..half], &self.sines[token * half..][..half]);
-        let (first, second) = (&head[..half], &head[half..][..half]);
-        let (new_first, new_second) = turned[..2 * half].split_at_mut(half);
-        for index in 0..half {
-            new_first[index] = first[index] * cosines[index] - second[index] * sines[index];
-            new_second[index] = second[index] * cosines[index] + first[index] * sines[index];
-        }
-    }
-}
 
 #[derive(Clone)]
 pub(super) struct HeadCache {
@@ -60,6 +29,10 @@ impl KvCache {
         assert!(heads.size.is_multiple_of(2), "rotary positions turn channels in pairs");
         let values = vec![Vec::new(); heads.size.div_ceil(STRIP) * STRIP_PANELS];
         Self { heads, each: vec![HeadCache { keys: Vec::new(), values }; heads.keys], tokens: 0 }
+    }
+
+    pub fn heads(&self) -> Heads {
+        self.heads
     }
 
     pub fn tokens(&self) -> usize {

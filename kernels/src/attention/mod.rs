@@ -3,10 +3,12 @@
 mod cache;
 mod causal;
 mod full;
+mod rotary;
 
-pub use cache::{KvCache, Rotary};
+pub use cache::KvCache;
 pub use causal::Sight;
 pub use full::Projections;
+pub use rotary::Rotary;
 
 /// Stands for a score that must get no weight. Finite, so that differences of two are never NaN.
 const MASKED: f32 = -1e30;

@@ -14,7 +14,7 @@ fn softened(powers: Vec<f32>) -> impl Iterator<Item = f32> {
 }
 
 /// The factors to rotate the inputs with, and those for the weights. `peaks` is each input's largest magnitude.
-pub(super) fn factors(weights: &[f32], inputs: usize, peaks: Option<&[f32]>) -> [Vec<Lanes>; 2] {
+pub(crate) fn factors(weights: &[f32], inputs: usize, peaks: Option<&[f32]>) -> [Vec<Lanes>; 2] {
     let signs: Vec<Lanes> = SIGNS.iter().copied().cycle().take(vectors_in(inputs)).collect();
     let (mut for_inputs, mut for_weights) = (signs.clone(), signs);
     if let Some(peaks) = peaks {

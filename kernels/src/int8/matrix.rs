@@ -1,6 +1,10 @@
 //! A weight matrix in its stored form, which every instruction set reads as it is.
 
-use super::{PanelGroup, PanelHead, STRIP, STRIP_PANELS, balance, groups_in, pack_columns, rotate_with, vectors_in};
+use super::{
+    CENTRE, PanelGroup, PanelHead, RowTile, STRIP, STRIP_PANELS, balance, dot_tile, groups_in, pack_columns,
+    rotate_with, vectors_in,
+};
+use crate::linear::Operand;
 use crate::norm::load_row;
 use crate::simd::{LANES, Lanes, Simd, dispatch};
 use crate::{Cpu, Packed};
@@ -10,9 +14,9 @@ use crate::{Cpu, Packed};
 pub struct Matrix<'a> {
     panels: &'a [PanelGroup],
     heads: &'a [PanelHead],
-    pub(crate) factors: &'a [Lanes],
-    outputs: usize,
-    inputs: usize,
+    factors: &'a [Lanes],
+    pub(crate) outputs: usize,
+    pub(crate) inputs: usize,
 }
 
 /// Bytes of panels, of heads and of factors.
@@ -44,21 +48,9 @@ impl<'a> Matrix<'a> {
         Some(Self { panels, heads, factors: bytemuck::try_cast_slice(factors).ok()?, outputs, inputs })
     }
 
-    pub fn outputs(&self) -> usize {
-        self.outputs
-    }
-
-    pub fn inputs(&self) -> usize {
-        self.inputs
-    }
-
-    pub(crate) fn strips(&self) -> usize {
-        self.heads.len() / STRIP_PANELS
-    }
-
-    pub(crate) fn strip(&self, index: usize) -> (&'a [PanelGroup], &'a [PanelHead]) {
-        let groups = STRIP_PANELS * groups_in(self.inputs);
-        (&self.panels[index * groups..][..groups], &self.heads[index * STRIP_PANELS..][..STRIP_PANELS])
+    /// The stored size of a matrix.
+    pub fn bytes(outputs: usize, inputs: usize) -> usize {
+        sizes(outputs, inputs).iter().sum()
     }
 
     /// The outputs of [`Matrix::interleave`] for projections with `width` each.
@@ -68,14 +60,72 @@ impl<'a> Matrix<'a> {
 
     /// Orders the outputs of a gate and an up projection as [`Activation::SwiGlu`](crate::Activation) wants them:
     /// half a strip of each in turn, with zeros to fill the last.
-    pub fn interleave(gate: &[f32], up: &[f32], inputs: usize) -> Vec<f32> {
-        let half = STRIP / 2 * inputs;
+    pub fn interleave<T: Copy + Default>(gate: &[T], up: &[T], per_output: usize) -> Vec<T> {
+        let half = STRIP / 2 * per_output;
         let mut both = Vec::with_capacity(2 * gate.len().next_multiple_of(half));
         for part in gate.chunks(half).zip(up.chunks(half)).flat_map(<[_; 2]>::from) {
             both.extend(part);
-            both.resize(both.len().next_multiple_of(half), 0.0);
+            both.resize(both.len().next_multiple_of(half), T::default());
         }
         both
+    }
+}
+
+impl Operand for Matrix<'_> {
+    type Tile<const R: usize> = RowTile<R>;
+
+    fn empty_tile<const R: usize>(&self) -> RowTile<R> {
+        RowTile::new(groups_in(self.inputs))
+    }
+
+    #[inline(always)]
+    fn set_row<S: Simd, const R: usize>(&self, simd: S, tile: &mut RowTile<R>, row: usize, vectors: &mut [S::V]) {
+        rotate_with(simd, vectors, self.factors);
+        tile.set(simd, row, vectors, CENTRE);
+    }
+
+    #[inline(always)]
+    fn products<S: Simd, const R: usize>(
+        &self,
+        simd: S,
+        tile: &RowTile<R>,
+        strip: usize,
+        cached: bool,
+    ) -> [[S::V; STRIP_PANELS]; R] {
+        let groups = STRIP_PANELS * tile.groups.len();
+        let (panels, heads) =
+            (&self.panels[strip * groups..][..groups], &self.heads[strip * STRIP_PANELS..][..STRIP_PANELS]);
+        let mut sums = [[simd.splat(0.0); STRIP_PANELS]; R];
+        if S::WIDE && cached {
+            sums = dot_tile::<S, R, STRIP_PANELS, false>(simd, tile, panels, heads);
+        } else if S::WIDE {
+            sums = dot_tile::<S, R, STRIP_PANELS, true>(simd, tile, panels, heads);
+        } else {
+            for (panel, groups) in panels.chunks(tile.groups.len()).enumerate() {
+                let narrow = dot_tile::<S, R, 1, true>(simd, tile, groups, &heads[panel..]);
+                for row in 0..R {
+                    sums[row][panel] = narrow[row][0];
+                }
+            }
+        }
+        sums
+    }
+
+    #[inline(always)]
+    fn finish<S: Simd, const R: usize>(
+        &self,
+        simd: S,
+        tile: &RowTile<R>,
+        row: usize,
+        panel: usize,
+        sum: S::V,
+        bias: S::V,
+    ) -> S::V {
+        simd.fma(
+            simd.int_to_float(sum),
+            simd.mul(simd.load(&self.heads[panel].scales), simd.splat(tile.scales[row])),
+            bias,
+        )
     }
 }
 

@@ -9,7 +9,7 @@
 //! most 202, so their dot product fits in 16 bits; and so that two neighbours in a row add up to at most 128, so
 //! their products with any two bytes do too. AVX2 can then add in 16 bits and still be exact.
 
-mod balance;
+pub(crate) mod balance;
 mod matrix;
 mod quantize;
 mod rotate;
@@ -18,7 +18,7 @@ mod tests;
 
 use bytemuck::{Pod, Zeroable};
 pub use matrix::Matrix;
-pub(crate) use quantize::{COLUMN_LENGTH, RowTile, pack_columns, pack_quads};
+pub(crate) use quantize::{COLUMN_LENGTH, RowTile, pack_columns, pack_quads, strand_sums};
 pub(crate) use rotate::{rotate, rotate_with};
 
 use crate::simd::{LANES, Simd};

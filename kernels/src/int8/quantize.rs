@@ -49,7 +49,7 @@ pub(crate) fn pack_quads<S: Simd>(simd: S, block: [S::V; 4], per_step: S::V, cen
 
 /// For each of a block's two groups, the 16-bit sums of its two strands.
 #[inline(always)]
-fn strand_sums<S: Simd>(simd: S, pairs: S::V) -> [u32; 2] {
+pub(crate) fn strand_sums<S: Simd>(simd: S, pairs: S::V) -> [u32; 2] {
     let sums = simd.add_int(pairs, simd.swap(pairs, 4));
     let sums = simd.add_int(sums, simd.swap(sums, 2));
     let sums: [u32; LANES] = cast(simd.add_int(sums, simd.swap(sums, 1)));

@@ -1,4 +1,4 @@
-//! Lanczos weights along one axis. A chain of resizes folds into one filter, so it costs one pass.
+//! Resampling weights along one axis. A chain of resizes folds into one filter, so it costs one pass.
 
 use std::f64::consts::PI;
 use std::ops::Range;
@@ -22,6 +22,38 @@ fn lanczos(distance: f64) -> f32 {
     }
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Interpolation {
+    Lanczos3,
+    /// Catmull-Rom.
+    Bicubic,
+}
+
+impl Interpolation {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Lanczos3 => "lanczos3",
+            Self::Bicubic => "bicubic",
+        }
+    }
+
+    fn radius(self) -> f64 {
+        match self {
+            Self::Lanczos3 => LOBES,
+            Self::Bicubic => 2.0,
+        }
+    }
+
+    fn weight(self, distance: f64) -> f32 {
+        match (self, distance.abs() as f32) {
+            (Self::Lanczos3, _) => lanczos(distance),
+            (Self::Bicubic, x @ ..1.0) => (1.5 * x - 2.5) * x * x + 1.0,
+            (Self::Bicubic, x @ ..2.0) => ((2.5 - 0.5 * x) * x - 4.0) * x + 2.0,
+            (Self::Bicubic, _) => 0.0,
+        }
+    }
+}
+
 /// For each output, the first sample that it reads and the weights from there on.
 #[derive(Default)]
 pub(super) struct Filter {
@@ -31,28 +63,28 @@ pub(super) struct Filter {
 
 impl Filter {
     /// Resizes `source`, measured in samples, to each of `lengths` in turn, and keeps the outputs in `wanted`.
-    pub fn new(source: Range<f64>, lengths: &[usize], wanted: Range<usize>) -> Self {
+    pub fn new(kind: Interpolation, source: Range<f64>, lengths: &[usize], wanted: Range<usize>) -> Self {
         match lengths {
             [] => unreachable!("a resize has at least one step"),
-            &[length] => Self::single(source, length, wanted),
+            &[length] => Self::single(kind, source, length, wanted),
             [earlier @ .., length] => {
-                let last = Self::single(0.0..earlier[earlier.len() - 1] as f64, *length, wanted);
+                let last = Self::single(kind, 0.0..earlier[earlier.len() - 1] as f64, *length, wanted);
                 let needed = last.reach();
-                last.after(&Self::new(source, earlier, needed.clone()), needed.start)
+                last.after(&Self::new(kind, source, earlier, needed.clone()), needed.start)
             }
         }
     }
 
-    fn single(source: Range<f64>, length: usize, wanted: Range<usize>) -> Self {
+    fn single(kind: Interpolation, source: Range<f64>, length: usize, wanted: Range<usize>) -> Self {
         let scale = (source.end - source.start) / length as f64;
         let stretch = scale.max(1.0);
         let mut filter = Self::default();
         for output in wanted {
             let centre = source.start + (output as f64 + 0.5) * scale;
-            let first = (centre - LOBES * stretch + 0.5).max(source.start) as usize;
-            let end = (centre + LOBES * stretch + 0.5).min(source.end.ceil()) as usize;
+            let first = (centre - kind.radius() * stretch + 0.5).max(source.start) as usize;
+            let end = (centre + kind.radius() * stretch + 0.5).min(source.end.ceil()) as usize;
             let start = filter.weights.len();
-            filter.weights.extend((first..end).map(|sample| lanczos((sample as f64 + 0.5 - centre) / stretch)));
+            filter.weights.extend((first..end).map(|sample| kind.weight((sample as f64 + 0.5 - centre) / stretch)));
             let total: f32 = filter.weights[start..].iter().sum();
             filter.weights[start..].iter_mut().for_each(|weight| *weight /= total);
             filter.entries.push((first, start..filter.weights.len()));

@@ -5,7 +5,7 @@
 
 use std::ops::Range as Span;
 
-use super::filter::Filter;
+use super::filter::{Filter, Interpolation};
 use super::picture::Site;
 use super::{Colour, Format, Matrix, Picture, Plane, Range, Rect, Size};
 use crate::Cpu;
@@ -16,10 +16,18 @@ use crate::simd::{LANES, Simd, dispatch, padded};
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct View {
     pub crop: Rect,
-    /// The crop is resized to each of these in turn, with Lanczos filters. Never empty.
+    /// The crop is resized to each of these in turn. Never empty.
     pub sizes: Vec<Size>,
     /// The part of the last size to keep.
     pub window: Rect,
+    pub interpolation: Interpolation,
+}
+
+impl View {
+    /// All of `crop`, resized once with a Lanczos filter.
+    pub fn resized(crop: Rect, size: Size) -> Self {
+        Self { crop, sizes: vec![size], window: size.into(), interpolation: Interpolation::Lanczos3 }
+    }
 }
 
 /// Maps red, green and blue from 0..=1 to `(value - mean) / deviation`.
@@ -182,13 +190,18 @@ impl Pass<'_> {
 impl Cpu {
     /// Renders `view` of `picture`. For each row of the window come its reds, its greens and then its blues.
     pub fn resample(&self, picture: &Picture, view: &View, normalization: Normalization) -> Vec<f32> {
-        let View { crop, sizes, window } = view;
+        let View { crop, sizes, window, interpolation } = view;
         assert!(crop.lies_in(picture.size()), "the crop is not inside the picture");
         assert!(sizes.last().is_some_and(|&size| window.lies_in(size)), "the window is not inside the last size");
         let filters = |start: usize, length: usize, lengths: Vec<usize>, wanted: Span<usize>, most_shared: usize| {
             self.pool.map(most_shared, |index| {
                 let shared = (index + 1) as f64;
-                Filter::new(start as f64 / shared..(start + length) as f64 / shared, &lengths, wanted.clone())
+                Filter::new(
+                    *interpolation,
+                    start as f64 / shared..(start + length) as f64 / shared,
+                    &lengths,
+                    wanted.clone(),
+                )
             })
         };
         let chroma = picture.format().sites().last().expect("every format has a channel");

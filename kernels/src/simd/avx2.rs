@@ -7,6 +7,7 @@ use bytemuck::cast;
 use half::f16;
 
 use super::{LANES, Simd, per_register};
+use crate::blocks::RowBlock;
 use crate::int8::{PanelGroup, QUADS, RowGroup};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -44,6 +45,16 @@ fn accumulate(sums: &mut [__m256i; 2], columns: [__m256i; 2], quad: __m256i) {
     }
 }
 
+impl Avx2 {
+    /// Widens 16-bit sums, adding the two in each lane.
+    #[inline(always)]
+    fn add_pairs(self, [left, right]: [__m256i; 2]) -> [__m256; 2] {
+        let ones = cast([1i16; 16]);
+        // SAFETY: `self` proves that the CPU has the instruction, which touches only registers.
+        cast(unsafe { [_mm256_madd_epi16(left, ones), _mm256_madd_epi16(right, ones)] })
+    }
+}
+
 impl Simd for Avx2 {
     type V = [__m256; 2];
 
@@ -70,9 +81,11 @@ impl Simd for Avx2 {
         abs(a) => _mm256_andnot_ps(_mm256_set1_ps(-0.0), a);
         sqrt(a) => _mm256_sqrt_ps(a);
         fma(a, b, c) => _mm256_fmadd_ps(a, b, c);
+        and(a, b) => _mm256_and_ps(a, b);
         xor(a, b) => _mm256_xor_ps(a, b);
         add_int(a, b) => cast(_mm256_add_epi32(cast(a), cast(b)));
         shift_left(a; bits) => cast(_mm256_sllv_epi32(cast(a), _mm256_set1_epi32(bits)));
+        shift_right(a; bits) => cast(_mm256_srlv_epi32(cast(a), _mm256_set1_epi32(bits)));
         int_to_float(a) => _mm256_cvtepi32_ps(cast(a));
     }
 
@@ -168,15 +181,30 @@ impl Simd for Avx2 {
                 }
             }
         }
-        let ones = cast([1i16; 16]);
         for row in 0..R {
             for panel in 0..P {
-                let [left, right] = short[row][panel];
-                // SAFETY: `self` proves that the CPU has the instruction, which touches only registers.
-                let wide = unsafe { [_mm256_madd_epi16(left, ones), _mm256_madd_epi16(right, ones)] };
-                sums[row][panel] = self.add_int(sums[row][panel], cast(wide));
+                sums[row][panel] = self.add_int(sums[row][panel], self.add_pairs(short[row][panel]));
             }
         }
+    }
+
+    /// Eight products of a code and a byte fit in 16 bits, so half a block is summed before widening.
+    #[inline(always)]
+    fn dot_codes<const R: usize>(self, rows: &[RowBlock; R], codes: &[Self::V; QUADS]) -> [Self::V; R] {
+        let mut sums = [self.splat_int(0); R];
+        for half in [0, QUADS / 2] {
+            let mut short: [[__m256i; 2]; R] = [cast(self.splat_int(0)); R];
+            for quad in half..half + QUADS / 2 {
+                for row in 0..R {
+                    // SAFETY: `self` proves that the CPU has AVX2.
+                    unsafe { accumulate(&mut short[row], cast(codes[quad]), cast([rows[row].quads[quad]; 8])) };
+                }
+            }
+            for row in 0..R {
+                sums[row] = self.add_int(sums[row], self.add_pairs(short[row]));
+            }
+        }
+        sums
     }
 
     #[inline(always)]

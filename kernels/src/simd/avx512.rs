@@ -6,6 +6,7 @@ use bytemuck::cast;
 use half::f16;
 
 use super::{LANES, Simd, per_register};
+use crate::blocks::RowBlock;
 use crate::int8::{PanelGroup, QUADS, RowGroup};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -48,9 +49,11 @@ impl Simd for Avx512Vnni {
         abs(a) => _mm512_abs_ps(a);
         sqrt(a) => _mm512_sqrt_ps(a);
         fma(a, b, c) => _mm512_fmadd_ps(a, b, c);
+        and(a, b) => _mm512_and_ps(a, b);
         xor(a, b) => _mm512_xor_ps(a, b);
         add_int(a, b) => cast(_mm512_add_epi32(cast(a), cast(b)));
         shift_left(a; bits) => cast(_mm512_sllv_epi32(cast(a), _mm512_set1_epi32(bits)));
+        shift_right(a; bits) => cast(_mm512_srlv_epi32(cast(a), _mm512_set1_epi32(bits)));
         int_to_float(a) => _mm512_cvtepi32_ps(cast(a));
     }
 
@@ -125,6 +128,19 @@ impl Simd for Avx512Vnni {
                 }
             }
         }
+    }
+
+    #[inline(always)]
+    fn dot_codes<const R: usize>(self, rows: &[RowBlock; R], codes: &[Self::V; QUADS]) -> [Self::V; R] {
+        let mut sums = [self.splat_int(0); R];
+        for quad in 0..QUADS {
+            for row in 0..R {
+                let signed = cast(self.splat_int(rows[row].quads[quad]));
+                // SAFETY: `self` proves that the CPU has the instruction, which touches only registers.
+                sums[row] = cast(unsafe { _mm512_dpbusd_epi32(cast(sums[row]), cast(codes[quad]), signed) });
+            }
+        }
+        sums
     }
 
     #[inline(always)]

@@ -60,10 +60,15 @@ pub fn sum<S: Simd>(simd: S, a: S::V) -> f32 {
     simd.lanes(half_sums(simd, simd.add(a, simd.swap(a, 8))))[0]
 }
 
+/// In each lane, the largest of the eight lanes of its half.
 #[inline(always)]
-pub fn largest<S: Simd>(simd: S, a: S::V) -> f32 {
-    let a = simd.max(a, simd.swap(a, 8));
+pub fn half_largest<S: Simd>(simd: S, a: S::V) -> S::V {
     let a = simd.max(a, simd.swap(a, 4));
     let a = simd.max(a, simd.swap(a, 2));
-    simd.lanes(simd.max(a, simd.swap(a, 1)))[0]
+    simd.max(a, simd.swap(a, 1))
+}
+
+#[inline(always)]
+pub fn largest<S: Simd>(simd: S, a: S::V) -> f32 {
+    simd.lanes(half_largest(simd, simd.max(a, simd.swap(a, 8))))[0]
 }

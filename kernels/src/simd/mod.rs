@@ -17,7 +17,8 @@ use half::f16;
 pub use isa::{Isa, IsaError};
 pub(crate) use isa::{Token, dispatch};
 
-use crate::int8::{PanelGroup, RowGroup};
+use crate::blocks::RowBlock;
+use crate::int8::{PanelGroup, QUADS, RowGroup};
 
 pub const LANES: usize = 16;
 
@@ -51,10 +52,12 @@ pub(crate) trait Simd: Copy + Send + Sync {
     /// `a * b + c`, rounded once.
     fn fma(self, a: Self::V, b: Self::V, c: Self::V) -> Self::V;
 
+    fn and(self, a: Self::V, b: Self::V) -> Self::V;
     fn xor(self, a: Self::V, b: Self::V) -> Self::V;
     /// Adds integers, wrapping.
     fn add_int(self, a: Self::V, b: Self::V) -> Self::V;
     fn shift_left(self, a: Self::V, bits: i32) -> Self::V;
+    fn shift_right(self, a: Self::V, bits: i32) -> Self::V;
     fn int_to_float(self, a: Self::V) -> Self::V;
 
     /// Exchanges each lane `i` with lane `i ^ distance`, for a distance of 1, 2, 4 or 8.
@@ -74,6 +77,9 @@ pub(crate) trait Simd: Copy + Send + Sync {
         rows: &[RowGroup; R],
         panels: [&PanelGroup; P],
     );
+
+    /// The integer products of one block of some rows with sixteen columns of `codes`, which are bytes below 32.
+    fn dot_codes<const R: usize>(self, rows: &[RowBlock; R], codes: &[Self::V; QUADS]) -> [Self::V; R];
 
     /// Hints that `address` will be read soon. It need not be valid.
     #[inline(always)]

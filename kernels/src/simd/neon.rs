@@ -7,7 +7,8 @@ use bytemuck::cast;
 use half::f16;
 
 use super::{LANES, Simd, per_register};
-use crate::int8::{PanelGroup, RowGroup};
+use crate::blocks::RowBlock;
+use crate::int8::{PanelGroup, QUADS, RowGroup};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct NeonDotprod(());
@@ -21,37 +22,60 @@ impl NeonDotprod {
 /// Adds quad `LANE` of a row, times one quad of four columns, to their sums.
 #[inline]
 #[target_feature(enable = "dotprod")]
-fn accumulate<const LANE: usize>(sum: &mut float32x4_t, columns: uint32x4_t, quads: uint32x4_t) {
-    // SAFETY: the instruction is dotprod, which this function requires, and touches only the named registers.
-    unsafe {
-        asm!(
-            "udot {sum:v}.4s, {columns:v}.16b, {quads:v}.4b[{lane}]",
-            sum = inout(vreg) *sum,
-            columns = in(vreg) columns,
-            quads = in(vreg) quads,
-            lane = const LANE,
-            options(nomem, nostack, preserves_flags),
-        );
+fn accumulate<const LANE: usize, const SIGNED: bool>(sum: &mut float32x4_t, columns: uint32x4_t, quads: uint32x4_t) {
+    macro_rules! dot {
+        ($instruction:literal) => {
+            asm!(
+                concat!($instruction, " {sum:v}.4s, {columns:v}.16b, {quads:v}.4b[{lane}]"),
+                sum = inout(vreg) *sum,
+                columns = in(vreg) columns,
+                quads = in(vreg) quads,
+                lane = const LANE,
+                options(nomem, nostack, preserves_flags),
+            )
+        };
     }
+    // SAFETY: the instructions are dotprod, which this function requires, and touch only the named registers.
+    unsafe { if SIGNED { dot!("sdot") } else { dot!("udot") } }
 }
 
 impl NeonDotprod {
-    /// One quad of a panel against the same quad of every row.
+    /// One quad of each panel against the same quad of every row.
     #[inline(always)]
-    fn dot_quad<const LANE: usize, const R: usize, const P: usize>(
+    fn dot_quad<const LANE: usize, const SIGNED: bool, const R: usize, const P: usize>(
         self,
         sums: &mut [[[float32x4_t; 4]; P]; R],
         quads: &[uint32x4_t; R],
-        panels: [&PanelGroup; P],
+        panels: [&[[u32; LANES]; QUADS]; P],
         half: usize,
     ) {
         for panel in 0..P {
-            for (part, columns) in panels[panel].0[4 * half + LANE].as_chunks::<4>().0.iter().enumerate() {
+            for (part, columns) in panels[panel][4 * half + LANE].as_chunks::<4>().0.iter().enumerate() {
                 for row in 0..R {
                     // SAFETY: `self` proves that the CPU has dotprod.
-                    unsafe { accumulate::<LANE>(&mut sums[row][panel][part], cast(*columns), quads[row]) };
+                    unsafe { accumulate::<LANE, SIGNED>(&mut sums[row][panel][part], cast(*columns), quads[row]) };
                 }
             }
+        }
+    }
+
+    /// All the quads.
+    #[inline(always)]
+    fn dot_quads<const SIGNED: bool, const R: usize, const P: usize>(
+        self,
+        sums: &mut [[[float32x4_t; 4]; P]; R],
+        rows: [&[u32; QUADS]; R],
+        panels: [&[[u32; LANES]; QUADS]; P],
+    ) {
+        for half in 0..2 {
+            let mut quads: [uint32x4_t; R] = bytemuck::Zeroable::zeroed();
+            for row in 0..R {
+                quads[row] = cast(rows[row].as_chunks::<4>().0[half]);
+            }
+            self.dot_quad::<0, SIGNED, R, P>(sums, &quads, panels, half);
+            self.dot_quad::<1, SIGNED, R, P>(sums, &quads, panels, half);
+            self.dot_quad::<2, SIGNED, R, P>(sums, &quads, panels, half);
+            self.dot_quad::<3, SIGNED, R, P>(sums, &quads, panels, half);
         }
     }
 }
@@ -84,9 +108,11 @@ impl Simd for NeonDotprod {
         abs(a) => vabsq_f32(a);
         sqrt(a) => vsqrtq_f32(a);
         fma(a, b, c) => vfmaq_f32(c, a, b);
+        and(a, b) => cast(vandq_u32(cast(a), cast(b)));
         xor(a, b) => cast(veorq_u32(cast(a), cast(b)));
         add_int(a, b) => cast(vaddq_u32(cast(a), cast(b)));
         shift_left(a; bits) => cast(vshlq_u32(cast(a), vdupq_n_s32(bits)));
+        shift_right(a; bits) => cast(vshlq_u32(cast(a), vdupq_n_s32(-bits)));
         int_to_float(a) => vcvtq_f32_s32(cast(a));
     }
 
@@ -170,16 +196,15 @@ impl Simd for NeonDotprod {
         rows: &[RowGroup; R],
         panels: [&PanelGroup; P],
     ) {
-        for half in 0..2 {
-            let mut quads: [uint32x4_t; R] = bytemuck::Zeroable::zeroed();
-            for row in 0..R {
-                quads[row] = cast(rows[row].quads.as_chunks::<4>().0[half]);
-            }
-            self.dot_quad::<0, R, P>(sums, &quads, panels, half);
-            self.dot_quad::<1, R, P>(sums, &quads, panels, half);
-            self.dot_quad::<2, R, P>(sums, &quads, panels, half);
-            self.dot_quad::<3, R, P>(sums, &quads, panels, half);
-        }
+        self.dot_quads::<false, R, P>(sums, rows.each_ref().map(|row| &row.quads), panels.map(|panel| &panel.0));
+    }
+
+    /// Codes are small enough to be read as signed.
+    #[inline(always)]
+    fn dot_codes<const R: usize>(self, rows: &[RowBlock; R], codes: &[Self::V; QUADS]) -> [Self::V; R] {
+        let mut sums = [[self.splat_int(0)]; R];
+        self.dot_quads::<true, R, 1>(&mut sums, rows.each_ref().map(|row| &row.quads), [bytemuck::cast_ref(codes)]);
+        sums.map(|[sum]| sum)
     }
 
     #[inline(always)]

@@ -5,13 +5,26 @@ use std::array::from_fn;
 use half::f16;
 
 use super::{LANES, Lanes, Simd};
-use crate::int8::{PanelGroup, RowGroup};
+use crate::blocks::RowBlock;
+use crate::int8::{PanelGroup, QUADS, RowGroup};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Reference;
 
 fn on_bits(a: Lanes, b: Lanes, operation: impl Fn(u32, u32) -> u32) -> Lanes {
     from_fn(|lane| f32::from_bits(operation(a[lane].to_bits(), b[lane].to_bits())))
+}
+
+/// Adds a row's signed bytes, times each column's unsigned ones, to the columns' sums.
+fn dot(sums: &mut Lanes, quads: &[u32; QUADS], columns: &[[u32; LANES]; QUADS]) {
+    let sums: &mut [i32; LANES] = bytemuck::cast_mut(sums);
+    for (quad, columns) in quads.iter().zip(columns) {
+        for (sum, column) in sums.iter_mut().zip(columns) {
+            for (signed, unsigned) in quad.to_le_bytes().into_iter().zip(column.to_le_bytes()) {
+                *sum = sum.wrapping_add(i32::from(signed.cast_signed()) * i32::from(unsigned));
+            }
+        }
+    }
 }
 
 impl Simd for Reference {
@@ -60,6 +73,10 @@ impl Simd for Reference {
         from_fn(|lane| a[lane].mul_add(b[lane], c[lane]))
     }
 
+    fn and(self, a: Lanes, b: Lanes) -> Lanes {
+        on_bits(a, b, |a, b| a & b)
+    }
+
     fn xor(self, a: Lanes, b: Lanes) -> Lanes {
         on_bits(a, b, |a, b| a ^ b)
     }
@@ -70,6 +87,10 @@ impl Simd for Reference {
 
     fn shift_left(self, a: Lanes, bits: i32) -> Lanes {
         a.map(|a| f32::from_bits(a.to_bits() << bits))
+    }
+
+    fn shift_right(self, a: Lanes, bits: i32) -> Lanes {
+        a.map(|a| f32::from_bits(a.to_bits() >> bits))
     }
 
     fn int_to_float(self, a: Lanes) -> Lanes {
@@ -108,15 +129,14 @@ impl Simd for Reference {
     ) {
         for (sums, row) in sums.iter_mut().zip(rows) {
             for (sums, panel) in sums.iter_mut().zip(panels) {
-                let sums: &mut [i32; LANES] = bytemuck::cast_mut(sums);
-                for (quad, columns) in row.quads.iter().zip(&panel.0) {
-                    for (sum, column) in sums.iter_mut().zip(columns) {
-                        for (signed, unsigned) in quad.to_le_bytes().into_iter().zip(column.to_le_bytes()) {
-                            *sum = sum.wrapping_add(i32::from(signed.cast_signed()) * i32::from(unsigned));
-                        }
-                    }
-                }
+                dot(sums, &row.quads, &panel.0);
             }
         }
+    }
+
+    fn dot_codes<const R: usize>(self, rows: &[RowBlock; R], codes: &[Lanes; QUADS]) -> [Lanes; R] {
+        let mut sums = [[0.0; LANES]; R];
+        sums.iter_mut().zip(rows).for_each(|(sums, row)| dot(sums, &row.quads, bytemuck::cast_ref(codes)));
+        sums
     }
 }

@@ -1,6 +1,6 @@
 use proptest::prelude::*;
 use proptest::sample::select;
-use watchpost_kernels::{Heads, KvCache, Projections, Rotary, Sight};
+use watchpost_kernels::{Heads, KvCache, Norm, Projections, Rotary, Sight};
 
 use crate::{assert_close, noise, on_every_isa, seeded, widen};
 
@@ -83,11 +83,11 @@ proptest! {
         let (prefix, branches) = rows.split_at(shared * heads.row_width());
         let found = on_every_isa(|cpu| {
             let mut cache = KvCache::new(heads);
-            cpu.append(&mut cache, prefix, &Rotary::new(0..shared, heads.size, ROPE_BASE));
+            cpu.append(&mut cache, prefix, &rotary(0..shared, heads.size));
             // What was forgotten must leave no trace.
-            cpu.append(&mut cache, &vec![900.0; 70 * heads.row_width()], &Rotary::new(0..70, heads.size, ROPE_BASE));
+            cpu.append(&mut cache, &vec![900.0; 70 * heads.row_width()], &rotary(0..70, heads.size));
             cache.truncate(shared);
-            let rotary = Rotary::new(positions[shared..].iter().copied(), heads.size, ROPE_BASE);
+            let rotary = self::rotary(positions[shared..].iter().copied(), heads.size);
             cpu.append(&mut cache, branches, &rotary);
             cpu.causal_attention(&cache, branches, &rotary, &sights)
         });
@@ -117,9 +117,28 @@ fn a_huge_score_takes_all_the_weight() {
     let rows: Vec<f32> = (0..200).flat_map(|at| if at == 195 { token(1e4, 3.0) } else { token(-1e4, -1.0) }).collect();
     assert_close(&on_every_isa(|cpu| cpu.full_attention(Projections::stacked(heads, &rows))), &[3.0; 200 * 64], 0.03);
     let last = on_every_isa(|cpu| {
-        let (mut cache, rotary) = (KvCache::new(heads), Rotary::new([0; 200], 64, ROPE_BASE));
+        let (mut cache, rotary) = (KvCache::new(heads), rotary([0; 200], 64));
         cpu.append(&mut cache, &rows, &rotary);
         cpu.causal_attention(&cache, &rows, &rotary, &[Sight { row: 199, shared: 0, own: 0..200 }])
     });
     assert_close(&last, &[3.0; 64], 1e-4);
+}
+
+fn rotary(positions: impl IntoIterator<Item = usize>, head_size: usize) -> Rotary {
+    let turns: Vec<_> = Rotary::rates(head_size / 2, ROPE_BASE).map(|rate| (0, rate)).collect();
+    Rotary::new(positions.into_iter().map(|position| [position]), &turns)
+}
+
+#[test]
+fn heads_are_normalized_and_turned_along_their_own_axes_and_values_are_left() {
+    let (heads, gains) = (Heads { queries: 2, keys: 1, size: 4 }, [[1.0, 2.0, 3.0, 4.0], [0.5; 4]]);
+    let quarter = std::f64::consts::FRAC_PI_2;
+    let found = on_every_isa(|cpu| {
+        let mut rows = [[3.0; 4], [-7.0; 4], [2.0; 4], [9.0; 4]].concat().repeat(20);
+        cpu.norm_heads(heads, &mut rows, gains.each_ref().map(|gain| Norm { gain, bias: None, epsilon: 0.0 }));
+        cpu.turn_heads(heads, &mut rows, &Rotary::new((0..20).map(|token| [token, 2]), &[(0, quarter), (1, quarter)]));
+        rows
+    });
+    let expected = [[-3.0, -2.0, 1.0, -4.0], [3.0, 2.0, -1.0, 4.0], [-0.5, -0.5, 0.5, -0.5], [9.0; 4]].concat();
+    assert_close(&found[17 * 16..][..16], &expected, 1e-5);
 }

@@ -1,7 +1,7 @@
 use proptest::prelude::*;
 use proptest::sample::select;
 use watchpost_kernels::pixels::Size;
-use watchpost_kernels::{Activation, Cpu, HalfMatrix, Input, Isa, Linear, Matrix, Norm, Window};
+use watchpost_kernels::{Activation, Cpu, HalfMatrix, Input, Isa, Linear, Matrix, Norm, Weights, Window};
 
 use crate::{assert_close, dot, noise, on_every_isa, seeded, widen};
 
@@ -33,7 +33,7 @@ fn run(weights: &[f32], inputs: usize, layer: impl Fn(&Cpu, Linear) -> Vec<f32>)
     let outputs = weights.len() / inputs;
     let (_, result) = on_every_isa(|cpu| {
         let packed = cpu.pack(weights, inputs, None);
-        let weights = Matrix::from_bytes(packed.bytes(), outputs, inputs).unwrap();
+        let weights = Weights::Int8(Matrix::from_bytes(packed.bytes(), outputs, inputs).unwrap());
         (
             packed.bytes().to_vec(),
             layer(cpu, Linear { input: Input::Rows, weights, bias: None, activation: Activation::None }),
@@ -164,7 +164,7 @@ fn knowing_the_loud_inputs_cuts_the_noise() {
     let error = |peaks: Option<&[f32]>| {
         let found = on_every_isa(|cpu| {
             let packed = cpu.pack(&weights, inputs, peaks);
-            let weights = Matrix::from_bytes(packed.bytes(), 64, inputs).unwrap();
+            let weights = Weights::Int8(Matrix::from_bytes(packed.bytes(), 64, inputs).unwrap());
             cpu.linear(&Linear { input: Input::Rows, weights, bias: None, activation: Activation::None }, &input)
         });
         products(&input, &weights, inputs, None).iter().zip(widen(&found)).map(|(a, b)| (a - b).abs()).sum::<f64>()
@@ -179,7 +179,7 @@ fn values_that_are_not_finite_stay_in_their_row() {
     for isa in Isa::available() {
         let cpu = Cpu::new(isa, 2);
         let packed = cpu.pack(&weights, inputs, None);
-        let weights = Matrix::from_bytes(packed.bytes(), 64, inputs).unwrap();
+        let weights = Weights::Int8(Matrix::from_bytes(packed.bytes(), 64, inputs).unwrap());
         let layer = Linear { input: Input::Rows, weights, bias: None, activation: Activation::Gelu };
         let mut input = noise(1, 4 * inputs);
         let clean = cpu.linear(&layer, &input);

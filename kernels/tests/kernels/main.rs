@@ -2,6 +2,7 @@
 //! to the textbook formula in double precision.
 
 mod attention;
+mod blocks;
 mod linear;
 mod pixels;
 

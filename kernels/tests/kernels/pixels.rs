@@ -2,7 +2,9 @@ use std::f64::consts::PI;
 
 use proptest::prelude::*;
 use proptest::sample::select;
-use watchpost_kernels::pixels::{Colour, Format, Matrix, Normalization, Picture, Plane, Range, Rect, Size, View};
+use watchpost_kernels::pixels::{
+    Colour, Format, Interpolation, Matrix, Normalization, Picture, Plane, Range, Rect, Size, View,
+};
 
 use crate::{assert_close, noise, on_every_isa, seeded};
 
@@ -47,19 +49,24 @@ fn render(
 }
 
 /// Resizes the part of `line` from `start` to `end` to each of `lengths` in turn.
-fn resize(line: &[f64], start: f64, end: f64, lengths: &[usize]) -> Vec<f64> {
+fn resize(kind: Interpolation, line: &[f64], start: f64, end: f64, lengths: &[usize]) -> Vec<f64> {
     let Some((&length, later)) = lengths.split_first() else { return line.to_vec() };
     let sinc = |x: f64| if x == 0.0 { 1.0 } else { (PI * x).sin() / (PI * x) };
     let scale = (end - start) / length as f64;
     let output = |index| {
         let weight = |at: usize| {
             let distance = (at as f64 + 0.5 - start - (index as f64 + 0.5) * scale) / scale.max(1.0);
-            if distance.abs() < 3.0 { sinc(distance) * sinc(distance / 3.0) } else { 0.0 }
+            match (kind, distance.abs()) {
+                (Interpolation::Lanczos3, x @ ..3.0) => sinc(x) * sinc(x / 3.0),
+                (Interpolation::Bicubic, x @ ..1.0) => 1.0 - 2.5 * x.powi(2) + 1.5 * x.powi(3),
+                (Interpolation::Bicubic, x @ ..2.0) => -0.5 * (x - 1.0) * (x - 2.0).powi(2),
+                _ => 0.0,
+            }
         };
         let inside = start as usize..end.ceil() as usize;
         inside.clone().map(|at| weight(at) * line[at]).sum::<f64>() / inside.map(weight).sum::<f64>()
     };
-    resize(&(0..length).map(output).collect::<Vec<_>>(), 0.0, length as f64, later)
+    resize(kind, &(0..length).map(output).collect::<Vec<_>>(), 0.0, length as f64, later)
 }
 
 fn size(most: usize) -> impl Strategy<Value = Size> {
@@ -78,7 +85,7 @@ fn scene() -> impl Strategy<Value = (Size, View)> {
         let last = sizes[sizes.len() - 1];
         (inside(size), inside(last)).prop_map(move |parts| {
             let (crop, window) = if whole { (size.into(), last.into()) } else { parts };
-            (size, View { crop, sizes: sizes.clone(), window })
+            (size, View { crop, sizes: sizes.clone(), window, interpolation: Interpolation::Lanczos3 })
         })
     })
 }
@@ -87,10 +94,11 @@ proptest! {
     #![proptest_config(seeded(64))]
 
     #[test]
-    fn one_pass_equals_each_step_in_turn(format in select(FORMATS), (size, view) in scene(), seed: u64) {
+    fn one_pass_equals_each_step_in_turn(format in select(FORMATS), (size, view) in scene(), interpolation in select(&[Interpolation::Lanczos3, Interpolation::Bicubic][..]), seed: u64) {
+        let view = View { interpolation, ..view };
         let values = noise(seed, 3 * 92 * 92);
         let sample = |channel: usize, x: usize, y: usize| (128.0 + 200.0 * values[(channel * 92 + y) * 92 + x]) as u8;
-        let View { crop, sizes, window } = &view;
+        let View { crop, sizes, window, .. } = &view;
         let (widths, heights): (Vec<_>, Vec<_>) = sizes.iter().map(|size| (size.width, size.height)).unzip();
         let channel = |channel| -> Vec<Vec<f64>> {
             let (across, down) = match format {
@@ -99,10 +107,10 @@ proptest! {
                 _ => (1.0, 1.0),
             };
             let row = |y| (0..size.width).map(|x| sample(channel, x, y).into()).collect::<Vec<_>>();
-            let narrow = |y| resize(&row(y), crop.x as f64 / across, (crop.x + crop.width) as f64 / across, &widths);
+            let narrow = |y| resize(interpolation, &row(y), crop.x as f64 / across, (crop.x + crop.width) as f64 / across, &widths);
             let rows: Vec<_> = (0..size.height).map(narrow).collect();
             let column = |x: usize| rows.iter().map(|row| row[x]).collect::<Vec<_>>();
-            (0..rows[0].len()).map(|x| resize(&column(x), crop.y as f64 / down, (crop.y + crop.height) as f64 / down, &heights)).collect()
+            (0..rows[0].len()).map(|x| resize(interpolation, &column(x), crop.y as f64 / down, (crop.y + crop.height) as f64 / down, &heights)).collect()
         };
         let channels = [0, 1, 2].map(channel);
         let mut expected = Vec::new();
@@ -126,7 +134,7 @@ proptest! {
 fn the_standards_colour_bars_come_out_right() {
     let size = Size { width: 2, height: 2 };
     let one = Size { width: 1, height: 1 };
-    let view = View { crop: size.into(), sizes: vec![one], window: one.into() };
+    let view = View::resized(size.into(), one);
     let (red, green, white) = ([255.0, 0.0, 0.0], [0.0, 255.0, 0.0], [255.0; 3]);
     for (format, matrix, range, samples, expected) in [
         (Format::Nv12, Matrix::Bt601, Range::Limited, [81, 90, 240], red),

@@ -107,7 +107,7 @@ impl Detector {
             return Err(Error::Request("a crop is not inside its picture".into()));
         }
         let size = self.scaled_size(crop.size(), side);
-        let view = View { crop, sizes: vec![size], window: size.into() };
+        let view = View::resized(crop, size);
         let render = |normalization| self.cpu.resample(picture, &view, Normalization { levels, ..normalization });
         let mut found = match &self.network {
             Network::Detr(detr) => self.run_detr(detr, render(detr.normalization), size)?,

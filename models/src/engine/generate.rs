@@ -9,8 +9,9 @@ use candle_transformers::generation::LogitsProcessor;
 use watchpost_kernels::Sight;
 
 use super::prefill::{Branch, Prefilled};
+use super::prompt::{Content, Prompt, Slot};
 use super::questions::log_total;
-use super::{Cost, Message, Model};
+use super::{Cost, Image, Message, Model, Question};
 use crate::{Error, Result};
 
 #[derive(Clone, Debug, Default)]
@@ -31,6 +32,7 @@ pub struct Sampling {
 /// A token and its log probability under the model, before any temperature.
 #[derive(Clone, Debug, PartialEq)]
 pub struct TokenChance {
+    pub id: u32,
     pub text: String,
     pub logprob: f32,
 }
@@ -63,10 +65,29 @@ impl Model {
         &self,
         messages: &[Message],
         sampling: &Sampling,
+        on_text: impl FnMut(&str) -> ControlFlow<()>,
+    ) -> Result<Completion> {
+        self.write(self.prompt(messages)?, sampling, on_text)
+    }
+
+    /// The likeliest `tokens` after the question's opening.
+    pub(crate) fn finish_answer<'a>(
+        &self,
+        images: &[Image<'a>],
+        question: &Question<'a>,
+        tokens: usize,
+    ) -> Result<String> {
+        let sampling = Sampling { max_tokens: Some(tokens), ..Sampling::default() };
+        Ok(self.write(self.asking(images, question)?, &sampling, |_| ControlFlow::Continue(()))?.text)
+    }
+
+    fn write(
+        &self,
+        prompt: Prompt,
+        sampling: &Sampling,
         mut on_text: impl FnMut(&str) -> ControlFlow<()>,
     ) -> Result<Completion> {
-        let prompt = self.prompt(messages)?;
-        let length = prompt.slots.len();
+        let (length, next) = (prompt.slots.len(), prompt.next);
         let limit = sampling.max_tokens.unwrap_or(usize::MAX).min(self.context() - length);
         let Prefilled { mut cache, mut logits, cost } = self.prefill(prompt, &[Branch { shared: 0, end: length }])?;
 
@@ -81,12 +102,13 @@ impl Model {
         for count in 1..=limit {
             let scores = logits.pop().ok_or_else(|| Error::inference("the decoder gave no logits"))?;
             let mut allowed = scores.clone();
-            if let Some(end) = allowed.get_mut(self.vocabulary.end_of_answer as usize).filter(|_| sampling.ignore_eos) {
-                *end = f32::NEG_INFINITY;
+            for &end in self.vocabulary.ends.iter().filter(|&&end| sampling.ignore_eos && (end as usize) < scores.len())
+            {
+                allowed[end as usize] = f32::NEG_INFINITY;
             }
             let id = sampler.sample(&Tensor::from_vec(allowed, scores.len(), &Device::Cpu)?)?;
             answer.cost.output_tokens = count;
-            if id == self.vocabulary.end_of_answer {
+            if self.vocabulary.ends.contains(&id) {
                 answer.finish = Finish::Stop;
                 break;
             }
@@ -94,7 +116,7 @@ impl Model {
                 answer.tokens.push(self.chances(&scores, id, top)?);
             }
             let text = text_of(id)?;
-            // The template ends in a colon, so answers begin with a space.
+            // Where the template ends in a colon, answers begin with a space.
             let text = if answer.text.is_empty() { text.trim_start() } else { &text };
             answer.text += text;
             if on_text(text).is_break() {
@@ -102,8 +124,10 @@ impl Model {
                 break;
             }
             if count < limit {
-                let (decoder, sight) = (&self.network.text, [Sight { row: 0, shared: 0, own: 0..length + count }]);
-                logits = decoder.forward(&self.cpu, &mut cache, decoder.embedding.forward(&[id])?, &sight, &sight)?;
+                let token =
+                    self.embed(&[Slot { content: Content::Token(id), position: [next + count - 1; 3] }], &[])?;
+                let sight = [Sight { row: 0, shared: 0, own: 0..length + count }];
+                logits = self.network.text.forward(&self.cpu, &mut cache, token, &sight, &sight)?;
             }
         }
         answer.cost.decode = began.elapsed();
@@ -112,8 +136,9 @@ impl Model {
 
     fn chances(&self, logits: &[f32], chosen: u32, top: usize) -> Result<Token> {
         let log_total = log_total(logits);
-        let chance =
-            |id: u32| Ok(TokenChance { text: self.vocabulary.spell(id)?, logprob: logits[id as usize] - log_total });
+        let chance = |id: u32| {
+            Ok(TokenChance { id, text: self.vocabulary.spell(id)?, logprob: logits[id as usize] - log_total })
+        };
         let likelier_first = |a: &u32, b: &u32| logits[*b as usize].total_cmp(&logits[*a as usize]).then(a.cmp(b));
         let mut ids: Vec<u32> = (0..logits.len() as u32).collect();
         let (likeliest, _, _) = ids.select_nth_unstable_by(top.min(logits.len() - 1), likelier_first);

@@ -1,5 +1,6 @@
 //! A loaded model, and what can be asked of it.
 
+mod footprint;
 mod generate;
 mod prefill;
 mod prompt;
@@ -8,6 +9,7 @@ mod vocabulary;
 
 use std::time::Duration;
 
+pub use footprint::Footprint;
 pub use generate::{Completion, Finish, Sampling, Token, TokenChance};
 pub use prompt::{Image, Message, Part, Role};
 pub use questions::{Answers, Question};
@@ -15,15 +17,19 @@ pub(crate) use vocabulary::Vocabulary;
 use watchpost_kernels::Cpu;
 use watchpost_kernels::pixels::View;
 
-use crate::families::SmolVlm;
+use crate::families::Network;
 use crate::pack::Weights;
 use crate::{Detail, Identity, Pack, Result};
+
+/// Some models offer eight times this, which would take a CPU hours to read.
+const MAX_CONTEXT: usize = 32_768;
 
 pub struct Model {
     identity: Identity,
     cpu: Cpu,
-    network: SmolVlm,
+    network: Network,
     vocabulary: Vocabulary,
+    context: usize,
 }
 
 /// How an image was shown to the model.
@@ -59,11 +65,13 @@ impl Model {
     pub(crate) fn assemble(pack: &Pack, weights: &mut (dyn Weights + Send), cpu: Cpu) -> Result<Self> {
         // Checking the weights and parsing the vocabulary take about as long as each other.
         let (network, vocabulary) = std::thread::scope(|scope| {
-            let network = scope.spawn(|| SmolVlm::assemble(weights));
+            let network = scope.spawn(|| Network::assemble(weights));
             let vocabulary = Vocabulary::assemble(&mut &*pack);
             (network.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)), vocabulary)
         });
-        Ok(Self { identity: pack.identity().clone(), cpu, network: network?, vocabulary: vocabulary? })
+        let (network, vocabulary) = (network?, vocabulary?);
+        let context = network.text.layout.context.min(MAX_CONTEXT);
+        Ok(Self { identity: pack.identity().clone(), cpu, network, vocabulary, context })
     }
 
     pub fn identity(&self) -> &Identity {
@@ -74,8 +82,17 @@ impl Model {
         &self.cpu
     }
 
+    /// Special tokens in `text` stay text.
+    pub fn tokenize(&self, text: &str) -> Result<Vec<u32>> {
+        self.vocabulary.encode(text)
+    }
+
     /// The most tokens in a prompt and its answer together.
     pub fn context(&self) -> usize {
-        self.network.context()
+        self.context
+    }
+
+    pub(crate) fn with_context_of_at_most(self, tokens: usize) -> Self {
+        Self { context: self.context.min(tokens), ..self }
     }
 }

@@ -2,15 +2,17 @@
 
 use std::time::{Duration, Instant};
 
-use candle_core::Tensor;
+use candle_core::{DType, Device, Tensor};
+use watchpost_kernels::pixels::{Normalization, View};
 use watchpost_kernels::{KvCache, Sight};
 
-use super::prompt::{Prompt, Slot};
-use super::{Cost, Model};
+use super::prompt::{Content, Prompt, Slot};
+use super::{Cost, Image, Model};
 use crate::Result;
+use crate::families::Tokens;
 
 /// Tokens in one pass of the decoder: enough to repay reading the weights, few enough to bound memory.
-const CHUNK: usize = 480;
+pub(super) const CHUNK: usize = 480;
 
 /// A run of slots that sees itself and the first `shared` slots of all, and no others.
 pub(super) struct Branch {
@@ -35,15 +37,14 @@ fn timed<T>(total: &mut Duration, work: impl FnOnce() -> T) -> T {
 impl Model {
     /// The slots of `prompt` are those of `branches`, one after another.
     pub(super) fn prefill(&self, prompt: Prompt, branches: &[Branch]) -> Result<Prefilled> {
-        let Prompt { slots, tiles, renderings } = prompt;
-        let visual_tokens = tiles.len() * self.network.tokens_per_tile();
+        let Prompt { slots, tiles, renderings, .. } = prompt;
+        let visual_tokens = slots.iter().filter(|slot| matches!(slot.content, Content::Tile { .. })).count();
         let mut cost = Cost { renderings, visual_tokens, input_tokens: slots.len(), ..Cost::default() };
         let mut features = Vec::new();
         for (image, view) in &tiles {
             let _span = tracing::debug_span!("encode").entered();
-            let tile =
-                timed(&mut cost.preprocess, || self.network.render(&self.cpu, &image.picture, view, image.levels))?;
-            features.push(timed(&mut cost.encode, || self.network.encode(&self.cpu, &tile))?);
+            let tile = timed(&mut cost.preprocess, || self.render(image, view))?;
+            features.push(timed(&mut cost.encode, || self.network.vision.encode(&self.cpu, &tile))?);
         }
 
         let _span = tracing::debug_span!("prefill", tokens = slots.len()).entered();
@@ -75,11 +76,28 @@ impl Model {
         Ok(Prefilled { cache, logits, cost })
     }
 
-    fn embed(&self, slots: &[Slot], features: &[Tensor]) -> Result<Tensor> {
-        let row = |slot: &Slot| match *slot {
-            Slot::Token(id) => self.network.text.embedding.forward(&[id]),
-            Slot::Tile { tile, row } => Ok(features[tile].narrow(0, row, 1)?),
+    /// The normalized pixels of one tile.
+    fn render(&self, image: &Image, view: &View) -> Result<Tensor> {
+        let normalization = Normalization { levels: image.levels, ..self.network.vision.normalization() };
+        let pixels = self.cpu.resample(&image.picture, view, normalization);
+        Ok(Tensor::from_vec(pixels, (view.window.height, 3, view.window.width), &Device::Cpu)?)
+    }
+
+    /// `features` holds what each tile was encoded to.
+    pub(super) fn embed(&self, slots: &[Slot], features: &[Vec<Tensor>]) -> Result<Tokens> {
+        let text = &self.network.text;
+        let rows = |depth: usize| {
+            let row = |slot: &Slot| match slot.content {
+                Content::Token(id) if depth == 0 => text.embedding.forward(&[id]),
+                Content::Token(_) => Ok(Tensor::zeros((1, text.layout.width), DType::F32, &Device::Cpu)?),
+                Content::Tile { tile, row } => Ok(features[tile][depth].narrow(0, row, 1)?),
+            };
+            Ok(Tensor::cat(&slots.iter().map(row).collect::<Result<Vec<_>>>()?, 0)?)
         };
-        Ok(Tensor::cat(&slots.iter().map(row).collect::<Result<Vec<_>>>()?, 0)?)
+        Ok(Tokens {
+            hidden: rows(0)?,
+            additions: (1..features.first().map_or(0, Vec::len)).map(rows).collect::<Result<_>>()?,
+            positions: slots.iter().map(|slot| slot.position).collect(),
+        })
     }
 }

@@ -2,10 +2,10 @@
 
 use serde::Serialize;
 use serde_json::json;
-use watchpost_kernels::pixels::{Levels, Picture, Rect, View};
+use watchpost_kernels::pixels::{Levels, Picture, Rect, Size, View};
 
 use super::{Model, Rendering};
-use crate::families::{Piece, SmolVlm};
+use crate::families::{Piece, Position};
 use crate::{Detail, Error, Result};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -49,9 +49,15 @@ impl<'a> Message<'a> {
     }
 }
 
-/// One position in the decoder's input.
+/// One row of the decoder's input.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Slot {
+pub(super) struct Slot {
+    pub content: Content,
+    pub position: Position,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Content {
     Token(u32),
     /// A row of one of the prompt's tiles.
     Tile {
@@ -65,6 +71,33 @@ pub(super) struct Prompt<'a> {
     pub slots: Vec<Slot>,
     pub tiles: Vec<(Image<'a>, View)>,
     pub renderings: Vec<Rendering>,
+    /// The position after the slots, on every axis.
+    pub next: usize,
+    /// Whether the template ends within a line, so that the answer begins with a space.
+    pub mid_line: bool,
+}
+
+impl Prompt<'_> {
+    fn push(&mut self, content: Content) {
+        self.slots.push(Slot { content, position: [self.next; 3] });
+        self.next += 1;
+    }
+
+    pub fn push_tokens(&mut self, ids: impl IntoIterator<Item = u32>) {
+        ids.into_iter().for_each(|id| self.push(Content::Token(id)));
+    }
+
+    /// The rows of the next tile, laid out in their grid if `spatial`.
+    fn push_tile(&mut self, Size { width, height }: Size, spatial: bool) {
+        let (tile, first) = (self.tiles.len(), self.next);
+        let contents = (0..width * height).map(|row| Content::Tile { tile, row });
+        if !spatial {
+            return contents.for_each(|content| self.push(content));
+        }
+        let positions = (0..width * height).map(|row| [first, first + row / width, first + row % width]);
+        self.slots.extend(contents.zip(positions).map(|(content, position)| Slot { content, position }));
+        self.next += width.max(height);
+    }
 }
 
 /// Brackets the number of a text part while the template is rendered, so that the template never sees the text.
@@ -83,10 +116,10 @@ impl Builder<'_, '_> {
     fn markup(&mut self, mut markup: &str) -> Result<()> {
         while let Some((before, (token, id), after)) = self.model.vocabulary.split_special(markup) {
             self.text(before)?;
-            if token == SmolVlm::IMAGE_MARKER {
+            if token == self.model.network.vision.marker() {
                 self.image()?;
             } else {
-                self.prompt.slots.push(Slot::Token(id));
+                self.prompt.push_tokens([id]);
             }
             markup = after;
         }
@@ -100,7 +133,7 @@ impl Builder<'_, '_> {
         };
         let text: String = run.split(PLACEHOLDER).enumerate().map(restore).collect();
         self.model.check_fits(text.len() / MOST_BYTES_PER_TOKEN)?;
-        self.prompt.slots.extend(self.model.vocabulary.encode(&text)?.into_iter().map(Slot::Token));
+        self.prompt.push_tokens(self.model.vocabulary.encode(&text)?);
         self.model.check_fits(self.prompt.slots.len())
     }
 
@@ -110,12 +143,11 @@ impl Builder<'_, '_> {
             return Err(Error::Request("a crop is not inside its picture".into()));
         }
         let mut rendering = Rendering { detail: image.detail, tiles: Vec::new() };
-        for piece in self.model.network.pieces(image.crop, image.detail) {
+        for piece in self.model.network.vision.pieces(image.crop, image.detail)? {
             match piece {
                 Piece::Markup(markup) => self.markup(&markup)?,
-                Piece::Tile(view) => {
-                    let (tile, rows) = (self.prompt.tiles.len(), 0..self.model.network.tokens_per_tile());
-                    self.prompt.slots.extend(rows.map(|row| Slot::Tile { tile, row }));
+                Piece::Tile { view, tokens } => {
+                    self.prompt.push_tile(tokens, self.model.network.text.layout.spatial);
                     self.prompt.tiles.push((image, view.clone()));
                     rendering.tiles.push(view);
                 }
@@ -152,8 +184,16 @@ impl Model {
             json!({ "role": message.role, "content": message.parts.iter().map(&mut stand_in).collect::<Vec<_>>() })
         });
         let markup = self.vocabulary.render(&messages.collect())?;
-        let mut builder = Builder { model: self, texts, images: images.into_iter(), prompt: Prompt::default() };
+        let prompt = Prompt { mid_line: !markup.ends_with(char::is_whitespace), ..Prompt::default() };
+        let mut builder = Builder { model: self, texts, images: images.into_iter(), prompt };
         builder.markup(&markup)?;
+        // An answer about a picture that the model never saw would be invented.
+        if builder.images.len() > 0 {
+            return Err(Error::Request("this model's chat template has no place for an image in that message".into()));
+        }
+        if !matches!(builder.prompt.slots.last(), Some(Slot { content: Content::Token(_), .. })) {
+            return Err(Error::inference("its chat template does not lead up to an answer"));
+        }
         Ok(builder.prompt)
     }
 }

@@ -1,7 +1,7 @@
 //! Many closed questions about the same images, in one pass.
 
 use super::prefill::Branch;
-use super::prompt::{Prompt, Slot};
+use super::prompt::Prompt;
 use super::{Cost, Image, Message, Model};
 use crate::{Error, Result};
 
@@ -28,18 +28,36 @@ pub struct Answers {
 }
 
 impl Model {
+    /// The tokens of `text`, where it comes next after `prompt`.
+    fn following(&self, prompt: &Prompt, text: &str) -> Result<Vec<u32>> {
+        self.vocabulary.encode(&format!("{}{text}", if prompt.mid_line { " " } else { "" }))
+    }
+
+    /// The prompt for one question, with its answer begun.
+    pub(super) fn asking<'a>(&self, images: &[Image<'a>], question: &Question<'a>) -> Result<Prompt<'a>> {
+        let mut prompt = self.prompt(&[Message::about(images, question.text)])?;
+        if !question.opening.is_empty() {
+            prompt.push_tokens(self.following(&prompt, question.opening)?);
+            prompt.mid_line = true;
+        }
+        self.check_fits(prompt.slots.len()).map(|()| prompt)
+    }
+
     /// Gives what asking each question alone would, but reads the images once, and whatever else each has in
     /// common with the first.
     pub fn weigh<'a>(&self, images: &[Image<'a>], questions: &[Question<'a>]) -> Result<Answers> {
-        let spaced = |text: &str| self.vocabulary.encode(&format!(" {text}"));
-        let prompt = |question: &Question<'a>| {
-            let mut prompt = self.prompt(&[Message::about(images, question.text)])?;
-            if !question.opening.is_empty() {
-                prompt.slots.extend(spaced(question.opening)?.into_iter().map(Slot::Token));
-            }
-            Ok(prompt)
+        let prompts = questions.iter().map(|question| self.asking(images, question)).collect::<Result<Vec<_>>>()?;
+        let first_tokens = |(question, prompt): (&Question, &Prompt)| {
+            let first = |word: &&str| {
+                self.following(prompt, word)?
+                    .first()
+                    .copied()
+                    .ok_or_else(|| Error::inference(format!("{word:?} has no token")))
+            };
+            question.words.iter().map(first).collect()
         };
-        let mut prompts = questions.iter().map(prompt).collect::<Result<Vec<Prompt>>>()?.into_iter();
+        let words: Vec<Vec<u32>> = questions.iter().zip(&prompts).map(first_tokens).collect::<Result<_>>()?;
+        let mut prompts = prompts.into_iter();
         let Some(mut merged) = prompts.next() else {
             return Ok(Answers { logprobs: Vec::new(), cost: Cost::default() });
         };
@@ -55,15 +73,15 @@ impl Model {
         self.check_fits(merged.slots.len())?;
 
         let read = self.prefill(merged, &branches)?;
-        let weigh = |(question, logits): (&Question, &Vec<f32>)| {
+        let weigh = |(ids, logits): (&Vec<u32>, &Vec<f32>)| {
             let total = log_total(logits);
-            let logprob = |word: &&str| {
-                let logit = spaced(word)?.first().and_then(|&id| logits.get(id as usize));
-                logit.map(|logit| logit - total).ok_or_else(|| Error::inference(format!("{word:?} has no token")))
-            };
-            question.words.iter().map(logprob).collect()
+            ids.iter().map(|&id| logits.get(id as usize).map(|logit| logit - total)).collect()
         };
-        Ok(Answers { logprobs: questions.iter().zip(&read.logits).map(weigh).collect::<Result<_>>()?, cost: read.cost })
+        let logprobs = words.iter().zip(&read.logits).map(weigh).collect::<Option<_>>();
+        Ok(Answers {
+            logprobs: logprobs.ok_or_else(|| Error::inference("its tokenizer has words that it lacks"))?,
+            cost: read.cost,
+        })
     }
 }
 

@@ -13,15 +13,26 @@ struct Template {
 
 #[derive(Deserialize)]
 struct Generation {
-    eos_token_id: u32,
+    eos_token_id: Ids,
 }
+
+#[derive(Deserialize)]
+#[serde(untagged)]
+enum Ids {
+    One(u32),
+    Several(Vec<u32>),
+}
+
+/// A template is a program from the model's file. This many steps render the longest conversation, and end a loop.
+const TEMPLATE_FUEL: u64 = 10_000_000;
 
 pub struct Vocabulary {
     /// Reads special tokens as plain text, so nothing that a user writes can become one.
     tokenizer: Tokenizer,
     special: Vec<(String, u32)>,
     templates: minijinja::Environment<'static>,
-    pub end_of_answer: u32,
+    /// The tokens that end an answer.
+    pub ends: Vec<u32>,
 }
 
 impl Vocabulary {
@@ -29,14 +40,33 @@ impl Vocabulary {
         let tokenizer = Tokenizer::from_bytes(weights.file(Part::Tokenizer, "tokenizer.json")?);
         let mut tokenizer = tokenizer.map_err(|cause| weights.fault(format!("tokenizer.json: {cause}")))?;
         tokenizer.set_encode_special_tokens(true);
-        let added = tokenizer.get_added_tokens_decoder().into_iter().filter(|(_, token)| token.special);
+        // A tokenizer saved after training may still cut or pad what it is given.
+        tokenizer.with_padding(None).with_truncation(None).map_err(Error::inference)?;
+        let added = tokenizer
+            .get_added_tokens_decoder()
+            .into_iter()
+            .filter(|(_, token)| token.special && !token.content.is_empty());
         let special = added.map(|(id, token)| (token.content, id)).collect();
 
         let Template { chat_template } = weights.json(Part::Tokenizer, "chat_template.json")?;
         let mut templates = minijinja::Environment::new();
-        templates.add_template_owned("chat", chat_template).map_err(|cause| weights.fault(cause.to_string()))?;
+        // As transformers renders them.
+        templates.set_trim_blocks(true);
+        templates.set_lstrip_blocks(true);
+        templates.set_unknown_method_callback(minijinja_contrib::pycompat::unknown_method_callback);
+        templates.add_function("raise_exception", |cause: String| {
+            Err::<(), _>(minijinja::Error::new(minijinja::ErrorKind::InvalidOperation, cause))
+        });
+        templates.set_fuel(Some(TEMPLATE_FUEL));
+        templates
+            .add_template_owned("chat", chat_template)
+            .map_err(|cause| weights.fault(format!("its chat template: {cause}")))?;
         let Generation { eos_token_id } = weights.json(Part::Tokenizer, "generation_config.json")?;
-        Ok(Self { tokenizer, special, templates, end_of_answer: eos_token_id })
+        let ends = match eos_token_id {
+            Ids::One(id) => vec![id],
+            Ids::Several(ids) => ids,
+        };
+        Ok(Self { tokenizer, special, templates, ends })
     }
 
     pub fn render(&self, messages: &serde_json::Value) -> Result<String> {

@@ -1,12 +1,15 @@
 //! The architectures, each written once and shaped by its config.
 
+mod decoder;
 mod detr;
-mod llama;
+mod encoder;
+mod network;
+mod qwen3vl;
 mod resnet;
-mod siglip;
 mod smolvlm;
 mod tiling;
 
+pub(crate) use decoder::{Decoder, Position, Tokens};
 pub(crate) use detr::Detr;
-pub(crate) use smolvlm::{Piece, SmolVlm};
-pub use tiling::Detail;
+pub use network::Detail;
+pub(crate) use network::{Family, Network, Piece};

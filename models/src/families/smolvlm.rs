@@ -1,95 +1,136 @@
-//! SmolVLM and SmolVLM2: a SigLIP encoder, a pixel-shuffle projector and a Llama decoder.
+//! The eyes of SmolVLM and SmolVLM2: a SigLIP encoder and a pixel-shuffle projector.
 
-use candle_core::{Device, Tensor};
+use candle_core::Tensor;
 use serde::Deserialize;
 use watchpost_kernels::Cpu;
-use watchpost_kernels::pixels::{Levels, Normalization, Picture, Rect, View};
+use watchpost_kernels::pixels::{Normalization, Rect, Size};
 
-use super::llama::{self, Llama};
-use super::siglip::{self, Siglip};
-use super::tiling::{self, Detail};
+use super::encoder::{self, Layer, Names, Shape};
+use super::network::{Detail, Piece, Vision, sizes_are_sound, unsound};
+use super::tiling;
 use crate::Result;
-use crate::layers::{Linear, Loader};
+use crate::layers::{Linear, Loader, Norm, PatchEmbedding};
 use crate::pack::{Part, Weights};
+
+const NAMES: Names = Names {
+    norms: ["layer_norm1", "layer_norm2"],
+    projections: &["self_attn.q_proj", "self_attn.k_proj", "self_attn.v_proj"],
+    output: "self_attn.out_proj",
+    mlp: ["mlp.fc1", "mlp.fc2"],
+};
 
 #[derive(Deserialize)]
 struct Config {
     scale_factor: usize,
-    text_config: llama::Config,
-    vision_config: siglip::Config,
+    vision_config: Siglip,
 }
 
-/// What stands in a prompt for an image.
-pub enum Piece {
-    /// Text in which special tokens count.
-    Markup(String),
-    Tile(View),
+#[derive(Deserialize)]
+#[serde(default)]
+struct Siglip {
+    hidden_size: usize,
+    image_size: usize,
+    patch_size: usize,
+    intermediate_size: usize,
+    num_hidden_layers: usize,
+    num_attention_heads: usize,
+    layer_norm_eps: f32,
+}
+
+/// Saved configs leave out whatever equals these.
+impl Default for Siglip {
+    fn default() -> Self {
+        Self {
+            hidden_size: 1152,
+            image_size: 224,
+            patch_size: 32,
+            intermediate_size: 3072,
+            num_hidden_layers: 12,
+            num_attention_heads: 16,
+            layer_norm_eps: 1e-6,
+        }
+    }
 }
 
 pub struct SmolVlm {
-    config: Config,
     tiling: tiling::Config,
-    vision: Siglip,
+    shape: Shape,
+    patch: usize,
+    /// Patches along one side of a tile, and of a square that becomes one token.
+    side: usize,
+    scale: usize,
+    embedding: PatchEmbedding,
+    layers: Vec<Layer>,
+    norm: Norm,
     projection: Linear,
-    pub text: Llama,
 }
 
 impl SmolVlm {
-    /// What the chat template writes for an image.
-    pub const IMAGE_MARKER: &str = "<image>";
-
-    pub fn assemble(weights: &mut dyn Weights) -> Result<Self> {
-        let config: Config = weights.json(Part::Weights, "config.json")?;
+    pub fn assemble(weights: &mut dyn Weights, text_width: usize) -> Result<Self> {
+        let Config { scale_factor: scale, vision_config: config } = weights.json(Part::Weights, "config.json")?;
         let tiling: tiling::Config = weights.json(Part::Preprocessing, "preprocessor_config.json")?;
-        let Config { scale_factor, text_config, vision_config } = &config;
-        let sound = text_config.is_sound() && vision_config.is_sound() && tiling.fits(vision_config.image_size);
-        if !sound || !vision_config.side().is_multiple_of(*scale_factor) {
-            return Err(weights.fault("the sizes in its config do not fit together".into()));
+        let Siglip {
+            hidden_size: width, intermediate_size: inner, patch_size: patch, num_attention_heads: heads, ..
+        } = config;
+        let side = config.image_size.checked_div(patch).unwrap_or(0);
+        if !(sizes_are_sound(&[width, inner, patch, heads, side, scale]) && tiling.fits(config.image_size))
+            || !(width.is_multiple_of(heads) && side.is_multiple_of(scale))
+        {
+            return Err(unsound(weights));
         }
-        let text = Llama::new(&mut Loader::new(weights, Part::Weights), "model.text_model", text_config)?;
+        let shape = Shape { width, inner, heads, epsilon: config.layer_norm_eps };
         let loader = &mut Loader::new(weights, Part::Projector);
-        let vision = Siglip::new(&mut loader.within("model.vision_model"), vision_config)?;
-        let projection = [("model.connector.modality_projection.proj", text_config.hidden_size)];
-        let projection = Linear::new(loader, &projection, vision_config.hidden_size * scale_factor.pow(2))?;
-        Ok(Self { config, tiling, vision, projection, text })
+        let tower = &mut loader.within("model.vision_model");
+        let names = ["embeddings.patch_embedding", "embeddings.position_embedding"];
+        let embedding = PatchEmbedding::new(tower, names, side * side, width, patch, 1)?;
+        let layer = |index| Layer::new(&mut tower.within(format_args!("encoder.layers.{index}")), &NAMES, shape);
+        let layers = (0..config.num_hidden_layers).map(layer).collect::<Result<_>>()?;
+        let norm = Norm::layer(tower, "post_layernorm", width, shape.epsilon)?;
+        let projection =
+            Linear::new(loader, &[("model.connector.modality_projection.proj", text_width)], width * scale * scale)?;
+        Ok(Self { tiling, shape, patch, side, scale, embedding, layers, norm, projection })
+    }
+}
+
+impl Vision for SmolVlm {
+    fn marker(&self) -> &'static str {
+        "<image>"
     }
 
-    pub fn context(&self) -> usize {
-        self.config.text_config.max_position_embeddings
-    }
-
-    pub fn tokens_per_tile(&self) -> usize {
-        (self.config.vision_config.side() / self.config.scale_factor).pow(2)
-    }
-
-    pub fn pieces(&self, crop: Rect, detail: Detail) -> Vec<Piece> {
+    fn pieces(&self, crop: Rect, detail: Detail) -> Result<Vec<Piece>> {
         const AROUND: &str = "<fake_token_around_image>";
-        let tiling = self.tiling.tiling(crop, detail);
+        let (tiling, side) = (self.tiling.tiling(crop, detail), self.side / self.scale);
+        let tile = |view| Piece::Tile { view, tokens: Size { width: side, height: side } };
         let (mut pieces, mut breaks) = (Vec::new(), "");
         for (row, views) in (1..).zip(tiling.grid) {
             for (column, view) in (1..).zip(views) {
                 let new_row = if row > 1 && column == 1 { "\n" } else { "" };
-                pieces.extend([Piece::Markup(format!("{new_row}{AROUND}<row_{row}_col_{column}>")), Piece::Tile(view)]);
+                pieces.extend([Piece::Markup(format!("{new_row}{AROUND}<row_{row}_col_{column}>")), tile(view)]);
             }
             breaks = "\n\n";
         }
         let opening = Piece::Markup(format!("{breaks}{AROUND}<global-img>"));
-        pieces.extend([opening, Piece::Tile(tiling.whole), Piece::Markup(AROUND.into())]);
-        pieces
+        pieces.extend([opening, tile(tiling.whole), Piece::Markup(AROUND.into())]);
+        Ok(pieces)
     }
 
-    /// The normalized pixels of one tile.
-    pub fn render(&self, cpu: &Cpu, picture: &Picture, view: &View, levels: Levels) -> Result<Tensor> {
-        let pixels = cpu.resample(picture, view, Normalization { levels, ..self.tiling.normalization() });
-        Ok(Tensor::from_vec(pixels, (view.window.height, 3, view.window.width), &Device::Cpu)?)
+    fn normalization(&self) -> Normalization {
+        self.tiling.normalization()
     }
 
-    /// The rows that stand for a rendered tile in the decoder's input.
-    pub fn encode(&self, cpu: &Cpu, tile: &Tensor) -> Result<Tensor> {
-        let scale = self.config.scale_factor;
-        let side = self.config.vision_config.side() / scale;
-        // The pixel shuffle: each square of patches becomes one row.
-        let squares = self.vision.forward(cpu, tile)?.reshape((side, scale, side, ()))?.transpose(1, 2)?;
-        self.projection.forward(cpu, &squares.reshape((side * side, ()))?)
+    fn encode(&self, cpu: &Cpu, tile: &Tensor) -> Result<Vec<Tensor>> {
+        let (patches, grid) = encoder::patches(tile, self.patch)?;
+        let hidden = self.embedding.forward(cpu, &patches, self.embedding.positions()?.to_vec())?;
+        self.layers.iter().try_for_each(|layer| layer.forward(cpu, &hidden, None))?;
+        let squares = encoder::merge_squares(&self.norm.forward(cpu, &hidden)?, grid, self.scale)?;
+        Ok(vec![self.projection.forward(cpu, &squares)?])
+    }
+
+    fn depth(&self) -> usize {
+        1
+    }
+
+    fn working_bytes(&self) -> usize {
+        self.shape.working_bytes(self.side * self.side)
     }
 }

@@ -1,16 +1,9 @@
 //! How SmolVLM's reference processor cuts a picture into tiles.
 
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
 use watchpost_kernels::pixels::{Normalization, Rect, Size, View};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Detail {
-    /// The whole picture as one tile.
-    Low,
-    /// A grid of up to sixteen tiles, and then the whole picture.
-    High,
-}
+use super::Detail;
 
 #[derive(Clone, Copy, Debug, Deserialize)]
 struct Edge {
@@ -51,13 +44,17 @@ impl Config {
                 rescale(scaled, |long| long.next_multiple_of(edge), |short| short.next_multiple_of(edge).max(edge));
             sizes.push(canvas);
             if canvas != tile {
-                let view = |x, y| View { crop, sizes: sizes.clone(), window: Rect { x, y, width: edge, height: edge } };
+                let view = |x, y| View {
+                    sizes: sizes.clone(),
+                    window: Rect { x, y, width: edge, height: edge },
+                    ..View::resized(crop, tile)
+                };
                 let row = |y| (0..canvas.width).step_by(edge).map(|x| view(x, y)).collect();
                 grid = (0..canvas.height).step_by(edge).map(row).collect();
             }
         }
         sizes.push(tile);
-        Tiling { grid, whole: View { crop, sizes, window: tile.into() } }
+        Tiling { grid, whole: View { sizes, ..View::resized(crop, tile) } }
     }
 }
 

@@ -1,7 +1,7 @@
 use candle_core::Tensor;
 use watchpost_kernels::{Cpu, Heads, KvCache, Projections, Rotary, Sight};
 
-use super::op;
+use super::{Norm, op};
 use crate::Result;
 
 /// Every row of stacked queries, keys and values attends to every other.
@@ -18,24 +18,28 @@ pub fn cross_attention(cpu: &Cpu, heads: Heads, inputs: [&Tensor; 3]) -> Result<
     Ok(op::map3("cross attention", inputs, heads.queries * heads.size, kernel)?)
 }
 
-/// What all the layers' causal attention shares in one pass over some tokens.
-pub struct CausalPass {
-    heads: Heads,
-    rotary: Rotary,
+/// Caches the key and value of every row of stacked `projections`, and attends for the rows in `sights`.
+pub fn causal_attention(
+    cpu: &Cpu,
+    cache: &mut KvCache,
+    projections: &Tensor,
+    rotary: &Rotary,
+    sights: &[Sight],
+) -> Result<Tensor> {
+    let heads = cache.heads();
+    Ok(op::map("causal attention", projections, heads.queries * heads.size, |rows| {
+        cpu.append(cache, rows, rotary);
+        cpu.causal_attention(cache, rows, rotary, sights)
+    })?)
 }
 
-impl CausalPass {
-    /// A token's position is the number of earlier tokens that it sees, so every branch follows the prefix directly.
-    pub fn new(heads: Heads, sights: &[Sight], rope_base: f64) -> Self {
-        let positions = sights.iter().map(|sight| sight.shared + sight.own.len() - 1);
-        Self { heads, rotary: Rotary::new(positions, heads.size, rope_base) }
-    }
+/// Turns the queries and keys of stacked `projections` to their positions, in place.
+pub fn turn_heads(cpu: &Cpu, heads: Heads, projections: &Tensor, rotary: &Rotary) -> Result<()> {
+    Ok(op::update("rotary", projections, |rows| cpu.turn_heads(heads, rows, rotary))?)
+}
 
-    /// Caches every row's key and value, and attends for the rows in `sights`.
-    pub fn forward(&self, cpu: &Cpu, cache: &mut KvCache, projections: &Tensor, sights: &[Sight]) -> Result<Tensor> {
-        Ok(op::map("causal attention", projections, self.heads.queries * self.heads.size, |rows| {
-            cpu.append(cache, rows, &self.rotary);
-            cpu.causal_attention(cache, rows, &self.rotary, sights)
-        })?)
-    }
+/// Normalizes each head of the queries and of the keys in stacked `projections`, in place.
+pub fn norm_heads(cpu: &Cpu, heads: Heads, projections: &Tensor, [queries, keys]: &[Norm; 2]) -> Result<()> {
+    let norms = [queries.kernel()?, keys.kernel()?];
+    Ok(op::update("head norms", projections, |rows| cpu.norm_heads(heads, rows, norms))?)
 }

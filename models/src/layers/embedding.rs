@@ -1,11 +1,9 @@
 use candle_core::{Device, Tensor};
-use half::f16;
-use half::slice::HalfFloatSliceExt;
 use watchpost_kernels::{Cpu, HalfMatrix};
 
 use super::{Loader, op, values, wrong_size};
 use crate::Result;
-use crate::pack::{Blob, Form};
+use crate::pack::{Blob, Encoding, Form, Storage};
 
 /// A small learned table, whole.
 pub fn table(loader: &mut Loader, name: &str, rows: usize, width: usize) -> Result<Tensor> {
@@ -24,14 +22,15 @@ pub struct TokenEmbedding {
 
 impl TokenEmbedding {
     pub fn new(loader: &mut Loader, name: &str, tokens: usize, width: usize) -> Result<Self> {
-        Ok(Self { table: loader.stack(Form::HalfRows, &[(name, tokens)], "weight", width)?, tokens, width })
+        Ok(Self { table: loader.stack(Form::Table, &[(name, tokens)], "weight", width)?, tokens, width })
     }
 
     pub fn forward(&self, ids: &[u32]) -> Result<Tensor> {
-        let table: &[f16] = values(&self.table, self.tokens * self.width)?;
-        let mut rows = vec![0.0f32; ids.len() * self.width];
-        for (row, &id) in rows.chunks_mut(self.width).zip(ids) {
-            table.chunks(self.width).nth(id as usize).ok_or_else(wrong_size)?.convert_to_f32_slice(row);
+        let storage = if let Encoding::Rows(storage) = self.table.encoding { storage } else { Storage::F16 };
+        let row_bytes = storage.bytes(self.width).ok_or_else(wrong_size)?;
+        let (table, mut rows) = (values::<u8>(&self.table, self.tokens * row_bytes)?, Vec::new());
+        for &id in ids {
+            storage.widen(table.chunks(row_bytes).nth(id as usize).ok_or_else(wrong_size)?, &mut rows)?;
         }
         Ok(Tensor::from_vec(rows, (ids.len(), self.width), &Device::Cpu)?)
     }
@@ -43,32 +42,45 @@ pub struct PatchEmbedding {
     weights: Blob,
     bias: Blob,
     positions: Blob,
-    patches: usize,
+    places: usize,
     width: usize,
     inputs: usize,
 }
 
 impl PatchEmbedding {
-    pub fn new(loader: &mut Loader, names: [&str; 2], patches: usize, width: usize, inputs: usize) -> Result<Self> {
-        let [projection, positions] = names;
+    /// A patch is `side` pixels square, and `frames` deep where the model also takes video.
+    pub fn new(
+        loader: &mut Loader,
+        names: [&str; 2],
+        places: usize,
+        width: usize,
+        side: usize,
+        frames: usize,
+    ) -> Result<Self> {
+        let ([projection, positions], inputs) = (names, 3 * side * side);
         Ok(Self {
-            weights: loader.stack(Form::HalfPanels, &[(projection, width)], "weight", inputs)?,
+            weights: loader.stack(Form::Patches { frames }, &[(projection, width)], "weight", frames * inputs)?,
             bias: loader.stack(Form::Floats, &[(projection, width)], "bias", 1)?,
-            positions: loader.stack(Form::Floats, &[(positions, patches)], "weight", width)?,
-            patches,
+            positions: loader.stack(Form::Floats, &[(positions, places)], "weight", width)?,
+            places,
             width,
             inputs,
         })
     }
 
-    pub fn forward(&self, cpu: &Cpu, patches: &Tensor) -> Result<Tensor> {
+    /// The learned row for each place.
+    pub fn positions(&self) -> Result<&[f32]> {
+        Ok(values(&self.positions, self.places * self.width)?)
+    }
+
+    /// `rows` holds each patch's position, and is added to.
+    pub fn forward(&self, cpu: &Cpu, patches: &Tensor, mut rows: Vec<f32>) -> Result<Tensor> {
         let weights = HalfMatrix::from_bytes(self.weights.bytes(), self.width, self.inputs).ok_or_else(wrong_size)?;
         let bias: &[f32] = values(&self.bias, self.width)?;
-        let mut rows = values::<f32>(&self.positions, self.patches * self.width)?.to_vec();
         for row in rows.chunks_mut(self.width) {
             row.iter_mut().zip(bias).for_each(|(value, bias)| *value += bias);
         }
-        let rows = Tensor::from_vec(rows, (self.patches, self.width), patches.device())?;
+        let rows = Tensor::from_vec(rows, (patches.dim(0)?, self.width), patches.device())?;
         op::accumulate("patches", patches, &rows, |patches, rows| cpu.half_linear_into(&weights, patches, rows))?;
         Ok(rows)
     }

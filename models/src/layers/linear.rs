@@ -1,11 +1,9 @@
-use std::sync::PoisonError;
-
 use candle_core::Tensor;
-use watchpost_kernels::{self as kernels, Activation, Cpu, Input, Matrix};
+use watchpost_kernels::{self as kernels, Activation, BlockMatrix, Cpu, Input, Matrix};
 
 use super::{Loader, op, values, wrong_size};
 use crate::Result;
-use crate::pack::{Blob, Form};
+use crate::pack::{Blob, Encoding, Form};
 
 pub struct Norm {
     gain: Blob,
@@ -24,7 +22,7 @@ impl Norm {
         Ok(Self { bias, ..Self::rms(loader, name, width, epsilon)? })
     }
 
-    fn kernel(&self) -> Result<kernels::Norm<'_>> {
+    pub(super) fn kernel(&self) -> Result<kernels::Norm<'_>> {
         let bias = self.bias.as_ref().map(|bias| values(bias, self.width)).transpose()?;
         Ok(kernels::Norm { gain: values(&self.gain, self.width)?, bias, epsilon: self.epsilon })
     }
@@ -52,7 +50,7 @@ impl Linear {
 
     /// One layer that gives the outputs of all the `modules`, side by side.
     pub fn new(loader: &mut Loader, modules: &[(&str, usize)], inputs: usize) -> Result<Self> {
-        let weights = loader.stack(Form::Int8, modules, "weight", inputs)?;
+        let weights = loader.stack(Form::Linear, modules, "weight", inputs)?;
         Ok(Self::of(weights, None, modules.iter().map(|(_, outputs)| outputs).sum(), inputs))
     }
 
@@ -81,33 +79,36 @@ impl Linear {
     }
 
     pub(super) fn kernel(&self) -> Result<kernels::Linear<'_>> {
+        let Self { outputs, inputs, .. } = *self;
+        let weights = match self.weights.encoding {
+            Encoding::Blocks(coding) => {
+                BlockMatrix::from_bytes(coding, self.weights.bytes(), outputs, inputs).map(kernels::Weights::Blocks)
+            }
+            _ => Matrix::from_bytes(self.weights.bytes(), outputs, inputs).map(kernels::Weights::Int8),
+        };
         Ok(kernels::Linear {
             input: self.norm.as_ref().map(Norm::kernel).transpose()?.map_or(Input::Rows, Input::Normalized),
-            weights: Matrix::from_bytes(self.weights.bytes(), self.outputs, self.inputs).ok_or_else(wrong_size)?,
+            weights: weights.ok_or_else(wrong_size)?,
             bias: self.bias.as_ref().map(|bias| values(bias, self.outputs)).transpose()?,
             activation: self.activation,
         })
     }
 
-    fn note_peaks(&self, cpu: &Cpu, input: &Tensor) -> Result<()> {
-        let Some(peaks) = &self.weights.peaks else { return Ok(()) };
+    fn show_observer(&self, cpu: &Cpu, input: &Tensor) -> Result<()> {
+        let Some(observer) = &self.weights.observer else { return Ok(()) };
         let input = self.norm.as_ref().map_or_else(|| Ok(input.clone()), |norm| norm.forward(cpu, input))?;
-        let mut peaks = peaks.lock().unwrap_or_else(PoisonError::into_inner);
-        for row in input.to_vec2::<f32>()? {
-            peaks.iter_mut().zip(row).for_each(|(peak, value)| *peak = peak.max(value.abs()));
-        }
-        Ok(())
+        observer(&input.flatten_all()?.to_vec1()?)
     }
 
     pub fn forward(&self, cpu: &Cpu, input: &Tensor) -> Result<Tensor> {
-        self.note_peaks(cpu, input)?;
+        self.show_observer(cpu, input)?;
         let layer = self.kernel()?;
         Ok(op::map("linear", input, layer.width(), |input| cpu.linear(&layer, input))?)
     }
 
     /// Adds the layer's output to `residual`, in place.
     pub fn add_to(&self, cpu: &Cpu, input: &Tensor, residual: &Tensor) -> Result<()> {
-        self.note_peaks(cpu, input)?;
+        self.show_observer(cpu, input)?;
         let layer = self.kernel()?;
         Ok(op::accumulate("linear", input, residual, |input, residual| cpu.linear_into(&layer, input, residual))?)
     }

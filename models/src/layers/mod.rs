@@ -7,7 +7,7 @@ mod embedding;
 mod linear;
 mod op;
 
-pub use attention::{CausalPass, cross_attention, full_attention};
+pub use attention::{causal_attention, cross_attention, full_attention, norm_heads, turn_heads};
 pub use convolution::{Convolution, FeatureMap};
 pub use embedding::{PatchEmbedding, TokenEmbedding, table};
 pub use linear::{Linear, Norm};

@@ -2,7 +2,7 @@
 
 use std::cell::RefCell;
 
-use candle_core::{CpuStorage, CustomOp1, CustomOp3, Error, InplaceOp2, Layout, Result, Shape, Tensor};
+use candle_core::{CpuStorage, CustomOp1, CustomOp3, Error, InplaceOp1, InplaceOp2, Layout, Result, Shape, Tensor};
 
 fn span(layout: &Layout) -> Result<std::ops::Range<usize>> {
     let (start, end) = layout.contiguous_offsets().ok_or_else(|| Error::msg("a kernel needs contiguous rows"))?;
@@ -11,6 +11,11 @@ fn span(layout: &Layout) -> Result<std::ops::Range<usize>> {
 
 fn floats<'a>(storage: &'a CpuStorage, layout: &Layout) -> Result<&'a [f32]> {
     Ok(&storage.as_slice()?[span(layout)?])
+}
+
+fn floats_mut<'a>(storage: &'a mut CpuStorage, layout: &Layout) -> Result<&'a mut [f32]> {
+    let CpuStorage::F32(floats) = storage else { return Err(Error::msg("a kernel needs 32-bit floats")) };
+    Ok(&mut floats[span(layout)?])
 }
 
 struct Map<F> {
@@ -69,24 +74,39 @@ pub fn map3(
     a.apply_op3_no_bwd(b, c, &Map { name, width, kernel: RefCell::new(kernel) })
 }
 
-struct Accumulate<F> {
+struct InPlace<F> {
     name: &'static str,
     kernel: F,
 }
 
-impl<F: Fn(&[f32], &mut [f32])> InplaceOp2 for Accumulate<F> {
+impl<F: Fn(&[f32], &mut [f32])> InplaceOp2 for InPlace<F> {
     fn name(&self) -> &'static str {
         self.name
     }
 
     fn cpu_fwd(&self, sum: &mut CpuStorage, sum_layout: &Layout, input: &CpuStorage, layout: &Layout) -> Result<()> {
-        let CpuStorage::F32(sum) = sum else { return Err(Error::msg("a kernel needs 32-bit floats")) };
-        (self.kernel)(floats(input, layout)?, &mut sum[span(sum_layout)?]);
+        (self.kernel)(floats(input, layout)?, floats_mut(sum, sum_layout)?);
         Ok(())
     }
 }
 
 /// Runs a kernel that adds a function of `input` to `sum`, in place.
 pub fn accumulate(name: &'static str, input: &Tensor, sum: &Tensor, kernel: impl Fn(&[f32], &mut [f32])) -> Result<()> {
-    sum.inplace_op2(input, &Accumulate { name, kernel })
+    sum.inplace_op2(input, &InPlace { name, kernel })
+}
+
+impl<F: Fn(&mut [f32])> InplaceOp1 for InPlace<F> {
+    fn name(&self) -> &'static str {
+        self.name
+    }
+
+    fn cpu_fwd(&self, rows: &mut CpuStorage, layout: &Layout) -> Result<()> {
+        (self.kernel)(floats_mut(rows, layout)?);
+        Ok(())
+    }
+}
+
+/// Runs a kernel that changes `rows` in place.
+pub fn update(name: &'static str, rows: &Tensor, kernel: impl Fn(&mut [f32])) -> Result<()> {
+    rows.inplace_op1(&InPlace { name, kernel })
 }

@@ -3,13 +3,16 @@
 //! A [`Header`], then the entries at multiples of 64 bytes, then the [`Manifest`] as JSON. Numbers are little-endian.
 
 mod reader;
+mod storage;
 mod weights;
 mod writer;
 
 use bytemuck::{Pod, Zeroable};
 pub use reader::Pack;
 use serde::{Deserialize, Serialize};
-pub(crate) use weights::{Blob, Form, Peaks, Recipe, Weights};
+pub(crate) use storage::Storage;
+use watchpost_kernels::Coding;
+pub(crate) use weights::{Blob, Form, Observer, Recipe, Weights};
 pub(crate) use writer::{Origin, Writer};
 
 const MAGIC: [u8; 8] = *b"WPOSTPAK";
@@ -48,8 +51,9 @@ pub struct Identity {
     pub name: String,
     pub repository: String,
     pub revision: String,
-    /// Of the original weights file.
+    /// Of the original weights file, for a model of the catalog that has one. Otherwise of all its files' hashes.
     pub source_sha256: String,
+    /// `int8` or `int4` where watchpost rounded the weights, and otherwise the GGUF file's commonest type.
     pub quantization: String,
     pub quantizer_version: u32,
     pub weights_sha256: String,
@@ -83,4 +87,26 @@ struct Entry {
     bytes: usize,
     /// Fast enough to check at every start, which SHA-256 is not on a small board.
     crc32: u32,
+    #[serde(default)]
+    encoding: Encoding,
+}
+
+/// How an entry departs from the usual bytes of its [`Form`].
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Encoding {
+    /// 8-bit matrices, and tables of halves.
+    #[default]
+    Usual,
+    Blocks(#[serde(with = "StoredCoding")] Coding),
+    /// A table as a GGUF file stores it.
+    Rows(Storage),
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(remote = "Coding")]
+struct StoredCoding {
+    fifth_bit: bool,
+    offsets: bool,
+    rotated: bool,
 }

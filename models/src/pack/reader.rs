@@ -24,8 +24,11 @@ fn map(file: &File, path: &Path) -> Result<Mmap> {
 }
 
 fn fault(path: &Path, cause: String) -> Error {
-    let name = path.file_stem().and_then(|stem| crate::catalog::find(stem.to_str()?).ok());
-    Error::Pack { path: path.into(), name: name.map_or("NAME", |entry| &entry.name).into(), cause }
+    let remedy = match path.file_stem().and_then(|stem| crate::catalog::find(stem.to_str()?).ok()) {
+        Some(entry) => format!("replace it with `watchpost models pull {}`", entry.name),
+        None => "delete it, and then pull or import its model again".into(),
+    };
+    Error::Pack { path: path.into(), cause, remedy }
 }
 
 fn read_manifest(bytes: &[u8]) -> Result<Manifest, String> {
@@ -99,30 +102,45 @@ impl Pack {
         fault(&self.path, cause)
     }
 
-    /// The place of an entry, once its bytes in `map` have passed their checksum.
-    fn checked(&self, map: &Mmap, name: &str) -> Result<Range<usize>> {
+    /// Calls the model by the name of its file, which may have been given after it was written.
+    pub(crate) fn named(mut self, name: &str) -> Self {
+        self.manifest.identity.name = name.into();
+        self
+    }
+
+    fn entry(&self, name: &str) -> Result<&Entry> {
         let entry = self.manifest.entries.iter().find(|entry| entry.name == name);
-        let entry = entry.ok_or_else(|| self.fault(format!("it has no {name}")))?;
+        entry.ok_or_else(|| self.fault(format!("it has no {name}")))
+    }
+
+    /// The size of an entry, which is not read.
+    pub(crate) fn bytes_of(&self, name: &str) -> Result<usize> {
+        Ok(self.entry(name)?.bytes)
+    }
+
+    /// An entry, once its bytes in `map` have passed their checksum.
+    fn checked(&self, map: &Mmap, name: &str) -> Result<&Entry> {
+        let entry = self.entry(name)?;
         if crc32fast::hash(&map[entry.range()]) != entry.crc32 {
             return Err(self.fault(format!("{name} is damaged")));
         }
-        Ok(entry.range())
+        Ok(entry)
     }
 }
 
 impl Weights for &Pack {
     fn file(&mut self, _: Part, name: &str) -> Result<Vec<u8>> {
-        Ok(self.map[self.checked(&self.map, name)?].to_vec())
+        Ok(self.map[self.checked(&self.map, name)?.range()].to_vec())
     }
 
     fn tensor(&mut self, recipe: &Recipe) -> Result<Blob> {
         let name = recipe.name();
-        let range = match recipe.form {
+        let entry = match recipe.form {
             // Few rows of a lookup table are ever used, so it is checked through a mapping that does not stay.
-            Form::HalfRows => self.checked(&map(&self.file, &self.path)?, name),
+            Form::Table => self.checked(&map(&self.file, &self.path)?, name),
             _ => self.checked(&self.map, name),
-        };
-        Ok(Blob { place: Some((self.map.clone(), range?)), peaks: None })
+        }?;
+        Ok(Blob { place: Some((self.map.clone(), entry.range())), encoding: entry.encoding, observer: None })
     }
 
     fn fault(&self, cause: String) -> Error {

@@ -1,20 +1,20 @@
 //! How a model asks for its weights, whether they come from a pack or are on their way into one.
 
 use std::ops::Range;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 use memmap2::Mmap;
 use serde::de::DeserializeOwned;
 
-use super::Part;
+use super::{Encoding, Part};
 use crate::{Error, Result};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) enum Form {
-    Int8,
-    /// 8-bit, with a gate and an up projection interleaved.
+    Linear,
+    /// With a gate and an up projection interleaved.
     Gated,
-    /// 8-bit, with the channels last, and scaled by the batch norm of this name.
+    /// With the channels last, and scaled by the batch norm of this name.
     Convolution {
         side: usize,
         norm: String,
@@ -23,8 +23,12 @@ pub(crate) enum Form {
     NormBias {
         norm: String,
     },
-    HalfPanels,
-    HalfRows,
+    /// Halves, summed over the frames, since a still picture stands for each of them.
+    Patches {
+        frames: usize,
+    },
+    /// Rows to look up, of which few are ever read.
+    Table,
     Floats,
 }
 
@@ -47,12 +51,13 @@ impl Recipe {
 #[derive(Clone, Default)]
 pub(crate) struct Blob {
     pub(super) place: Option<(Arc<Mmap>, Range<usize>)>,
-    /// Set while a model is converted, for the layer that owns these weights to fill in.
-    pub peaks: Option<Peaks>,
+    pub encoding: Encoding,
+    /// Set while a model is converted.
+    pub observer: Option<Observer>,
 }
 
-/// The largest magnitude that each of a layer's inputs has taken.
-pub(crate) type Peaks = Arc<Mutex<Vec<f32>>>;
+/// Is shown the rows that a layer's weights multiply.
+pub(crate) type Observer = Arc<dyn Fn(&[f32]) -> Result<()> + Send + Sync>;
 
 impl Blob {
     pub fn bytes(&self) -> &[u8] {

@@ -5,10 +5,11 @@ use std::path::{Path, PathBuf};
 use sha2::{Digest, Sha256};
 use watchpost_kernels::{ALIGNMENT, Matrix};
 
-use super::{Entry, FORMAT, Header, Identity, MAGIC, Manifest, Part};
+use super::{Encoding, Entry, FORMAT, Header, Identity, MAGIC, Manifest, Part};
 use crate::{Error, Result};
 
 /// Where a pack's weights came from.
+#[derive(Clone)]
 pub(crate) struct Origin {
     pub name: String,
     pub repository: String,
@@ -34,16 +35,25 @@ impl Writer {
         self.file.write_all_at(bytes, offset as u64).map_err(Error::file("write", &self.path))
     }
 
-    pub fn add(&mut self, part: Part, name: &str, bytes: &[u8]) -> Result<()> {
+    pub fn has(&self, name: &str) -> bool {
+        self.entries.iter().any(|entry| entry.name == name)
+    }
+
+    pub fn add(&mut self, part: Part, name: &str, encoding: Encoding, bytes: &[u8]) -> Result<()> {
         let offset = self.end.next_multiple_of(ALIGNMENT);
         self.write(bytes, offset)?;
         self.end = offset + bytes.len();
         self.hashes[part as usize].update(bytes);
-        self.entries.push(Entry { name: name.into(), part, offset, bytes: bytes.len(), crc32: crc32fast::hash(bytes) });
+        let crc32 = crc32fast::hash(bytes);
+        self.entries.push(Entry { name: name.into(), part, offset, bytes: bytes.len(), crc32, encoding });
         Ok(())
     }
 
-    pub fn finish(mut self, Origin { name, repository, revision, source_sha256 }: Origin) -> Result<()> {
+    pub fn finish(
+        mut self,
+        Origin { name, repository, revision, source_sha256 }: Origin,
+        quantization: String,
+    ) -> Result<()> {
         let [weights_sha256, projector_sha256, tokenizer_sha256, preprocessing_sha256] =
             self.hashes.clone().map(|hash| hex::encode(hash.finalize()));
         let identity = Identity {
@@ -51,7 +61,7 @@ impl Writer {
             repository,
             revision,
             source_sha256,
-            quantization: "int8".into(),
+            quantization,
             quantizer_version: Matrix::VERSION,
             weights_sha256,
             projector_sha256,

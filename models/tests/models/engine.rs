@@ -38,10 +38,36 @@ fn logprob(answer: &Completion, position: usize, text: &str) -> f32 {
     likeliest.iter().find(|token| token.text == text).unwrap_or_else(|| panic!("no {text:?} in {likeliest:?}")).logprob
 }
 
+/// Messages by role. A part that ends in .jpg is a sample picture.
 #[derive(Deserialize)]
-struct Reference {
+pub struct Conversation {
     detail: Detail,
     messages: Vec<(String, Vec<String>)>,
+}
+
+impl Conversation {
+    pub fn answer(&self, model: &Model, sampling: &Sampling) -> Completion {
+        let names = self.messages.iter().flat_map(|(_, parts)| parts).filter(|part| part.ends_with(".jpg"));
+        let pictures: Vec<RgbImage> = names.map(|name| sample(name)).collect();
+        let mut pictures = pictures.iter().map(|image| Image::whole(picture(image), self.detail));
+        let mut messages = Vec::new();
+        for (role, parts) in &self.messages {
+            let role = [("system", Role::System), ("user", Role::User), ("assistant", Role::Assistant)]
+                .into_iter()
+                .find(|known| known.0 == role);
+            let parts = parts.iter().map(|part| {
+                if part.ends_with(".jpg") { Part::Image(pictures.next().unwrap()) } else { Part::Text(part) }
+            });
+            messages.push(Message { role: role.unwrap().1, parts: parts.collect() });
+        }
+        model.generate(&messages, sampling, |_| ControlFlow::Continue(())).unwrap()
+    }
+}
+
+#[derive(Deserialize)]
+struct Reference {
+    #[serde(flatten)]
+    conversation: Conversation,
     tokens: usize,
     likeliest: Vec<(String, f32)>,
 }
@@ -51,20 +77,7 @@ fn answers_follow_the_float_model() {
     let mut drifts = Vec::new();
     for line in include_str!("../reference.jsonl").lines() {
         let case: Reference = serde_json::from_str(line).unwrap();
-        let names = case.messages.iter().flat_map(|(_, parts)| parts).filter(|part| part.ends_with(".jpg"));
-        let pictures: Vec<RgbImage> = names.map(|name| sample(name)).collect();
-        let mut pictures = pictures.iter().map(|image| Image::whole(picture(image), case.detail));
-        let mut messages = Vec::new();
-        for (role, parts) in &case.messages {
-            let role = [("system", Role::System), ("user", Role::User), ("assistant", Role::Assistant)]
-                .into_iter()
-                .find(|known| known.0 == role);
-            let parts = parts.iter().map(|part| {
-                if part.ends_with(".jpg") { Part::Image(pictures.next().unwrap()) } else { Part::Text(part) }
-            });
-            messages.push(Message { role: role.unwrap().1, parts: parts.collect() });
-        }
-        let found = answer(&messages, tokens(1)).unwrap();
+        let found = case.conversation.answer(&MODEL, &tokens(1));
         assert_eq!(found.cost.input_tokens, case.tokens, "{line}");
         drifts.extend(case.likeliest.iter().map(|(text, expected)| (logprob(&found, 0, text) - expected).abs()));
     }

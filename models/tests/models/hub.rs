@@ -4,6 +4,7 @@ use std::io::{BufRead, BufReader, Write};
 use std::net::{TcpListener, TcpStream};
 use std::sync::{Arc, Mutex};
 
+use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 use watchpost_models::catalog::{Entry, Job, PinnedFile};
 
@@ -32,14 +33,16 @@ pub fn entry() -> Entry {
     let pin = |(name, bytes): (String, Vec<u8>)| PinnedFile {
         name,
         bytes: bytes.len() as u64,
-        sha256: hex::encode(Sha256::digest(bytes)),
+        sha256: Some(hex::encode(Sha256::digest(bytes))),
     };
-    let (name, repository, revision) = ("tiny".into(), "tests/tiny".into(), "abc".into());
+    let (name, repository, revision) = ("tiny".into(), "tests/tiny".into(), Some("abc".into()));
     Entry {
         name,
         job: Job::Describe,
         about: String::new(),
         licence: String::new(),
+        precision: Default::default(),
+        memory_mb: 50,
         repository,
         revision,
         files: tiny::files().into_iter().map(pin).collect(),
@@ -63,8 +66,20 @@ fn reply(mut stream: TcpStream, behaviour: &mut Behaviour) {
     let lines: Vec<String> =
         BufReader::new(&stream).lines().map(Result::unwrap).take_while(|line| !line.is_empty()).collect();
     let field = |prefix: &str| lines.iter().find_map(|line| line.strip_prefix(prefix));
-    let name = field("GET /tests/tiny/resolve/abc/").unwrap().trim_end_matches(" HTTP/1.1");
-    let mut bytes = tiny::files().remove(name).unwrap();
+    let name = field("GET /tests/tiny/resolve/abc/")
+        .or(field("GET /api/models/tests/tiny/"))
+        .unwrap()
+        .trim_end_matches(" HTTP/1.1");
+    let listed = |file: PinnedFile| {
+        let large = file.name.ends_with(".safetensors").then(|| json!({ "oid": file.sha256 }));
+        json!({ "path": file.name, "size": file.bytes, "lfs": large })
+    };
+    let unneeded = [json!({ "path": "onnx" }), json!({ "path": "model/../x.safetensors", "size": 1 })];
+    let mut bytes = match name {
+        "revision/main" => json!({ "sha": "abc" }).to_string().into(),
+        "tree/abc" => Value::from_iter(entry().files.into_iter().map(listed).chain(unneeded)).to_string().into(),
+        _ => tiny::files().remove(name).unwrap(),
+    };
     let start = field("range: bytes=")
         .filter(|_| !behaviour.ignore_range)
         .map_or(0, |range| range.trim_end_matches('-').parse().unwrap());

@@ -1,10 +1,10 @@
 use std::fs;
 
 use proptest::prelude::*;
-use proptest::test_runner::{RngSeed, TestRunner};
+use proptest::test_runner::TestRunner;
 use tempfile::TempDir;
 use watchpost_kernels::{Cpu, Isa};
-use watchpost_models::{Detail, Error, Hub, Image, Library, Model, Pack, Progress, Question, Result, catalog};
+use watchpost_models::{Detail, Error, Hub, Image, Library, Memory, Model, Pack, Progress, Question, Result, catalog};
 
 use crate::engine::picture;
 use crate::hub::{Behaviour, Server, entry};
@@ -18,7 +18,7 @@ struct Site {
 impl Site {
     fn new(behaviour: Behaviour) -> Self {
         let folder = TempDir::new().unwrap();
-        Self { library: Library::new(folder.path()), folder, server: Server::start(behaviour) }
+        Self { library: Library::new(folder.path(), Memory(u64::MAX)), folder, server: Server::start(behaviour) }
     }
 
     fn pull(&self) -> Result<Pack> {
@@ -58,14 +58,14 @@ fn a_pull_reports_progress_leaves_only_the_pack_and_is_not_repeated() {
     site.library
         .pull(&entry(), &Hub::new(&site.server.url, None), &Cpu::from_env().unwrap(), &mut |step| steps.push(step))
         .unwrap();
-    let total = entry().download_bytes();
+    let total = entry().download_bytes().unwrap();
     assert!(steps.contains(&Progress::Downloading { done: total, total }));
     assert!(matches!(steps.last(), Some(Progress::Quantizing { done, total }) if done == total));
     assert!(!site.folder.path().join("tiny.download").exists());
     site.pull().unwrap();
     assert_eq!(site.starts(), [0]);
 
-    assert!(site.library.remove(&entry()).unwrap() && !site.library.remove(&entry()).unwrap());
+    assert!(site.library.remove("tiny").unwrap() && !site.library.remove("tiny").unwrap());
     assert!(matches!(site.library.open(&entry()), Err(Error::NotInstalled { .. })));
 }
 
@@ -126,10 +126,9 @@ fn damage_is_never_used_and_a_pull_mends_it() {
         Ok(model.weigh(&[Image::whole(picture(&image), Detail::Low)], &[Question::yes_no("Yes")])?.logprobs)
     };
     let expected = margins(&sound).unwrap();
-    let config =
-        ProptestConfig { cases: 128, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() };
+
     let places = prop_oneof![0..64usize, 0..sound.len()];
-    let outcome = TestRunner::new(config).run(&(places, 0..8u8), |(place, bit)| {
+    let outcome = TestRunner::new(crate::seeded(128)).run(&(places, 0..8u8), |(place, bit)| {
         let mut bytes = sound.clone();
         bytes[place] ^= 1 << bit;
         match margins(&bytes) {
@@ -154,7 +153,7 @@ fn damage_is_never_used_and_a_pull_mends_it() {
 fn a_pack_of_another_revision_is_not_the_catalogs_model() {
     let site = Site::new(Behaviour::default());
     site.pull().unwrap();
-    let other = catalog::Entry { revision: "def".into(), ..entry() };
+    let other = catalog::Entry { revision: Some("def".into()), ..entry() };
     assert!(site.library.open(&other).err().unwrap().to_string().contains("at revision abc"));
 }
 
@@ -162,4 +161,38 @@ fn a_pack_of_another_revision_is_not_the_catalogs_model() {
 fn the_catalog_answers_to_repository_names() {
     assert_eq!(catalog::find("HuggingFaceTB/SmolVLM2-500M-Video-Instruct").unwrap().name, catalog::DEFAULT);
     assert_eq!(catalog::find("smolvlm-256m-instruct").unwrap().name, "smolvlm-256m");
+}
+
+#[test]
+fn an_unpinned_model_is_pinned_by_its_first_pull_and_must_pass_the_test_of_sight() {
+    let (site, unpinned) =
+        (Site::new(Behaviour::default()), catalog::Entry { revision: None, files: Vec::new(), ..entry() });
+    let pull =
+        || site.library.pull(&unpinned, &Hub::new(&site.server.url, None), &Cpu::from_env().unwrap(), &mut |_| ());
+    assert!(matches!(pull(), Err(Error::Mismatch { .. })));
+    let pins = fs::read_to_string(site.folder.path().join("tiny.pins")).unwrap();
+    assert!(entry().files.iter().all(|file| pins.contains(file.sha256.as_ref().unwrap())), "{pins}");
+
+    fs::remove_dir_all(site.folder.path().join("tiny.download")).unwrap();
+    site.behave(Behaviour { corrupt: true, ..Behaviour::default() });
+    assert!(pull().err().unwrap().to_string().contains("SHA-256"));
+}
+
+#[test]
+fn a_model_that_cannot_fit_is_not_downloaded() {
+    let (folder, hub) = (TempDir::new().unwrap(), Hub::new("no-hub", None));
+    let refusal = |name, megabytes: u64| {
+        let library = Library::new(folder.path(), Memory(megabytes * 1_000_000));
+        library
+            .pull(catalog::find(name).unwrap(), &hub, &Cpu::from_env().unwrap(), &mut |_| ())
+            .err()
+            .unwrap()
+            .to_string()
+    };
+    let small = catalog::find("smolvlm2-500m-4bit").unwrap().memory_mb;
+    assert!(
+        refusal("qwen3-vl-4b", small)
+            .ends_with(&format!("{small} MB is available; use `--model smolvlm2-500m-4bit`, which needs {small} MB"))
+    );
+    assert!(refusal(catalog::DEFAULT, 100).contains("even the smallest"));
 }

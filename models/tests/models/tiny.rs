@@ -8,6 +8,14 @@ use serde_json::{Value, json};
 
 const SPECIAL: [&str; 5] = ["<end>", "<image>", "<fake_token_around_image>", "<global-img>", "<row_1_col_1>"];
 
+pub const TEMPLATE: &str = "{% for part in messages[0].content %}{{ part.text or '<image>' }}{% endfor %}";
+
+/// Values in -0.5..0.5, which differ for each `seed`.
+pub fn noise(seed: usize) -> impl Iterator<Item = f32> {
+    let next = |state: &u64| Some(state.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1));
+    std::iter::successors(Some(seed as u64), next).skip(2).map(|state| (state >> 52) as f32 / 4096.0 - 0.5)
+}
+
 fn tokenizer() -> Value {
     let words = SPECIAL.iter().chain(&["?", "Yes", "No"]);
     let special = |(id, content)| json!({ "id": id, "content": content, "special": true, "single_word": false, "lstrip": false, "rstrip": false, "normalized": false });
@@ -53,8 +61,7 @@ fn weights() -> Vec<u8> {
         &["q_proj", "k_proj", "v_proj", "out_proj"].map(|name| (name, &[18, 18][..])),
     );
 
-    let noise: Vec<f32> =
-        (0..8000u32).map(|index| (index.wrapping_mul(2_654_435_761) >> 20) as f32 / 4096.0 - 0.5).collect();
+    let noise: Vec<f32> = noise(0).take(8000).collect();
     let tensors = shapes.into_iter().enumerate().map(|(index, (name, shape))| {
         let values = &noise[index * 7..][..shape.iter().product()];
         (name, TensorView::new(Dtype::F32, shape, bytemuck::cast_slice(values)).unwrap())
@@ -66,21 +73,23 @@ fn weights() -> Vec<u8> {
 pub fn files() -> BTreeMap<String, Vec<u8>> {
     let text = json!({
         "hidden_size": 20, "intermediate_size": 35, "num_hidden_layers": 1, "num_attention_heads": 2, "num_key_value_heads": 1,
-        "head_dim": 6, "rms_norm_eps": 1e-5, "rope_theta": 1e4, "max_position_embeddings": 128, "vocab_size": 8,
+        "head_dim": 6, "rms_norm_eps": 1e-5, "rope_theta": 1e4, "max_position_embeddings": 1024, "vocab_size": 8,
     });
     let vision = json!({
         "hidden_size": 18, "intermediate_size": 70, "num_hidden_layers": 1, "num_attention_heads": 2, "image_size": 28, "patch_size": 7,
     });
     let (edge, halves) = (json!({ "longest_edge": 28 }), [0.5; 3]);
-    let template = "{% for part in messages[0].content %}{{ part.text or '<image>' }}{% endfor %}";
     let documents = [
-        ("config.json", json!({ "scale_factor": 2, "text_config": text, "vision_config": vision })),
+        (
+            "config.json",
+            json!({ "model_type": "smolvlm", "scale_factor": 2, "text_config": text, "vision_config": vision }),
+        ),
         (
             "preprocessor_config.json",
             json!({ "size": edge, "max_image_size": edge, "image_mean": halves, "image_std": halves }),
         ),
         ("generation_config.json", json!({ "eos_token_id": 0 })),
-        ("chat_template.json", json!({ "chat_template": template })),
+        ("chat_template.json", json!({ "chat_template": TEMPLATE })),
         ("tokenizer.json", tokenizer()),
     ];
     let documents = documents.map(|(name, value)| (name.to_owned(), value.to_string().into_bytes()));
