@@ -93,7 +93,8 @@ pub fn find(name: &str) -> Result<&'static Entry> {
 }
 
 /// The calibrations that ship with the catalog, as TOML. Each names the weights that it was fitted to.
-pub const CALIBRATIONS: [&str; 2] = [
+pub const CALIBRATIONS: [&str; 3] = [
     include_str!("../catalog/smolvlm2-500m.calibration.toml"),
+    include_str!("../catalog/smolvlm2-500m-4bit.calibration.toml"),
     include_str!("../catalog/smolvlm-256m.calibration.toml"),
 ];
