@@ -115,7 +115,7 @@ impl Models {
 fn line(name: &str, bytes: Option<u64>, state: &str, memory_mb: Option<u64>, about: &str) -> String {
     let size = bytes.map(|bytes| DecimalBytes(bytes).to_string()).unwrap_or_default();
     let memory = memory_mb.map(|megabytes| format!("runs in {megabytes:4} MB")).unwrap_or_default();
-    format!("{name:20}{size:>10} {state:12} {memory:16} {about}")
+    format!("{name:24}{size:>10} {state:12} {memory:16} {about}")
 }
 
 fn list(app: &App, library: &Library, entry: &Entry) -> Result<()> {

@@ -3,6 +3,8 @@
 use std::fs;
 use std::process::Command;
 
+use serde_json::json;
+
 use crate::{Running, Site, parse, sample, text};
 
 fn file(name: &str) -> String {
@@ -95,4 +97,18 @@ fn an_import_survives_a_kill_a_rival_and_damage() {
     assert!(!verify() && import().0.wait().unwrap().success() && verify());
     assert!(with_own_library(&site, &["models", "remove", "porch"]).status().unwrap().success());
     assert!(!site.path("models/porch.pack").exists() && !site.path("models/.import").exists());
+}
+
+#[test]
+#[ignore = "scripts/conformance runs it"]
+fn the_small_variant_is_the_one_that_was_calibrated() {
+    let site = Site::new();
+    let output =
+        site.command(&["models", "pull", "smolvlm2-500m-4bit", "--json"]).env_remove("HF_ENDPOINT").output().unwrap();
+    assert_eq!(
+        parse(&output.stdout)[0]["model"]["weights_sha256"],
+        "fc06fcafb935d317b8cb385f89e682c2b61c0252dcf41365a6aba0d855f2480d"
+    );
+    let record = &site.records(&["check", "--model", "smolvlm2-500m-4bit", &sample("messi5.jpg")])[0];
+    assert!(record["kinds"] == json!(["person"]) && record["uncalibrated"] == json!([]), "{record}");
 }

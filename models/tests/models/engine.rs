@@ -185,3 +185,11 @@ fn a_prompt_past_the_context_is_refused() {
         assert!(matches!(answer(&[message], tokens(1)), Err(Error::PromptTooLong { limit: 8191, .. })));
     }
 }
+
+#[test]
+fn the_catalog_knows_what_the_default_model_needs() {
+    let entry = catalog::find(catalog::DEFAULT).unwrap();
+    let needed =
+        watchpost_models::Footprint::of(&Library::from_env().unwrap().open(entry).unwrap()).unwrap().least_mb();
+    assert!((needed..needed + 50).contains(&entry.memory_mb), "{needed}");
+}
