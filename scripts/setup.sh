@@ -31,10 +31,10 @@ install_packages() {
   if [ "$(uname)" = Darwin ]; then
     pkg-config --exists gstreamer-1.0 2>/dev/null || brew install pkgconf gstreamer
   elif command -v apt-get >/dev/null; then
-    apt_install build-essential ca-certificates pkg-config libgstreamer1.0-dev libgstreamer-plugins-base1.0-dev \
-      gstreamer1.0-plugins-{base,good,bad} gstreamer1.0-libav "$@"
+    apt_install build-essential ca-certificates pkg-config libclang-dev \
+      libgstreamer1.0-dev libgstreamer-plugins-base1.0-dev gstreamer1.0-plugins-{base,good,bad} gstreamer1.0-libav "$@"
   elif ! pkg-config --exists gstreamer-video-1.0; then
-    echo "Install GStreamer 1.20 or later, with its headers and its base, good, bad and libav plugins." >&2
+    echo "Install GStreamer 1.20 or later, with its headers and its base, good, bad and libav plugins, and libclang." >&2
     return 1
   fi
 }

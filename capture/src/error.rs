@@ -84,6 +84,9 @@ pub enum Fault {
     #[error("the stream ended or the connection was lost; check the camera and its network")]
     Ended,
 
+    #[error("the clip has no pictures; add one before encoding it")]
+    EmptyReel,
+
     #[error("the GStreamer plugin for {needed} is missing; install the package {package}")]
     MissingPlugin { needed: String, package: &'static str },
     #[error("GStreamer failed ({0}); check its installation")]

@@ -1,10 +1,13 @@
 //! Pictures from video files, network cameras and stills.
 //!
 //! A [`Source`] opens as a [`Video`], which yields [`Frame`]s. A frame and a [`Still`] both lend their pixels as a
-//! [`Picture`](watchpost_kernels::pixels::Picture). GStreamer stays inside this crate.
+//! [`Picture`](watchpost_kernels::pixels::Picture). A [`Reel`] turns pictures back into a clip.
+//! GStreamer stays inside this crate.
 
 mod error;
 mod file;
+mod reel;
+mod runtime;
 mod source;
 mod still;
 #[cfg(feature = "testing")]
@@ -12,6 +15,8 @@ pub mod testing;
 mod video;
 
 pub use error::{CaptureError, Fault};
+pub use reel::Reel;
+pub use runtime::missing_plugins;
 pub use source::Source;
 pub use still::{MAX_STILL_BYTES, Still};
 pub use video::{Frame, STALL_TIMEOUT, Video};

@@ -74,7 +74,7 @@ impl Clip {
 
 /// Runs a pipeline, written as for `gst-launch-1.0`, and saves the output of its last element.
 pub fn render(description: &str, path: &Path) {
-    crate::video::init().expect("GStreamer starts");
+    crate::runtime::init().expect("GStreamer starts");
     let pipeline = gst::parse::launch(&format!("{description} ! filesink name=file")).expect("the pipeline is valid");
     let file = pipeline.downcast_ref::<gst::Bin>().and_then(|bin| bin.by_name("file")).expect("it has a file sink");
     file.set_property("location", path);

@@ -37,7 +37,7 @@ impl RtspServer {
     }
 
     pub fn serve_file_with(path: impl AsRef<Path>, options: RtspOptions) -> Self {
-        crate::video::init().expect("GStreamer starts");
+        crate::runtime::init().expect("GStreamer starts");
         let server = RTSPServer::new();
         server.set_address("127.0.0.1");
         server.set_service(&options.port.to_string());

@@ -7,11 +7,11 @@ use std::sync::{
 
 use gstreamer::{self as gst, PadProbeReturn, PadProbeType, prelude::*};
 
-use super::{
-    diagnose,
+use super::diagnose;
+use crate::{
+    Fault, check_size,
     runtime::{element, failure},
 };
-use crate::{Fault, check_size};
 
 struct Rotation {
     tag: &'static str,

@@ -2,8 +2,7 @@
 
 use gstreamer::{self as gst, ResourceError, StreamError};
 
-use super::runtime::missing_plugin;
-use crate::{Fault, error::one_line};
+use crate::{Fault, error::one_line, runtime::missing_plugin};
 
 pub(super) fn file_fault(message: &gst::message::Error) -> Fault {
     let error = message.error();

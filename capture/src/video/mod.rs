@@ -8,7 +8,6 @@ mod decode;
 mod diagnose;
 mod frame;
 mod pipeline;
-mod runtime;
 mod timeline;
 
 use std::{
@@ -22,8 +21,6 @@ use std::{
 
 pub use frame::Frame;
 use pipeline::Pipeline;
-#[cfg(feature = "testing")]
-pub(crate) use runtime::init;
 use timeline::Timeline;
 
 use crate::{

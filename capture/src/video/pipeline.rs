@@ -13,10 +13,10 @@ use gstreamer_video::VideoMeta;
 use super::{
     decode::{self, Findings},
     diagnose, frame,
-    runtime::{self, element, failure},
 };
 use crate::{
     Fault, Source,
+    runtime::{self, element, failure},
     source::{Address, Location, Login},
 };
 

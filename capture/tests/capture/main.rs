@@ -2,6 +2,7 @@
 
 mod cameras;
 mod files;
+mod reels;
 mod stills;
 
 use watchpost_capture::{CaptureError, Frame, Source, Video};
@@ -20,6 +21,12 @@ fn play(source: &str) -> (Vec<Frame>, Option<CaptureError>) {
         Ok(())
     });
     (frames, played.err())
+}
+
+#[test]
+fn no_plugin_is_missing_where_the_tests_run() {
+    let missing = watchpost_capture::missing_plugins();
+    assert!(missing.is_empty(), "{missing:?}");
 }
 
 #[track_caller]
