@@ -26,13 +26,16 @@ impl CaptureError {
     /// Whether a camera may come back by itself. A wrong password is permanent: cameras lock out after a few tries.
     pub fn is_retryable(&self) -> bool {
         use Fault::*;
-        matches!(self.fault(), Some(Unreachable | NoAnswer | Stalled | NoPictures | Ended | Status(500..)))
+        matches!(self.fault(), Some(Unreachable | Transport | NoAnswer | Stalled | NoPictures | Ended | Status(500..)))
+            || matches!(self.fault(), Some(Unplugged | DeviceBusy | UsbBandwidth | Device(_) | PipelineFailed))
     }
 }
 
 #[derive(Debug, thiserror::Error)]
 pub enum Fault {
-    #[error("this kind of source is not supported; give a video file, an rtsp:// address or an http:// MJPEG address")]
+    #[error(
+        "this kind of source is not supported; give a video file, an rtsp:// or http:// address, /dev/videoN or gst:PIPELINE"
+    )]
     UnsupportedSource,
     #[error("the address is malformed; write it as rtsp://user:password@host:port/path")]
     MalformedAddress,
@@ -75,6 +78,8 @@ pub enum Fault {
     Unauthorized,
     #[error("the camera has no stream at this path; look up the stream's path in the camera's manual")]
     NoSuchStream,
+    #[error("the camera refuses this transport, or a firewall blocks it; switch between TCP and UDP")]
+    Transport,
     #[error("the camera answered with status {0}; check the address, and the camera's limit on viewers")]
     Status(u32),
     #[error("the stream stalled: no data for {} s; check the camera and its network", STALL_TIMEOUT.as_secs())]
@@ -83,6 +88,28 @@ pub enum Fault {
     NoPictures,
     #[error("the stream ended or the connection was lost; check the camera and its network")]
     Ended,
+
+    #[error("no such device; plug the camera in, or look up its name under /dev/v4l/by-id")]
+    Unplugged,
+    #[error("permission to use the device is denied; add this user to the video group, and log in again")]
+    DeviceDenied,
+    #[error("the device is in use; stop the other program that reads it")]
+    DeviceBusy,
+    #[error("this device does not capture video; use the camera's first device, or gst:PIPELINE for a CSI camera")]
+    NotCaptureDevice,
+    #[error("the device offers none of YUYV, NV12 and MJPEG; read it with gst:PIPELINE instead")]
+    DeviceFormat,
+    #[error("the USB bus lacks the bandwidth for this camera; move it or another camera to a different USB controller")]
+    UsbBandwidth,
+    #[error("the device failed: {0}; check its cable and its power")]
+    Device(io::Error),
+    #[error("/dev/video devices work only on Linux; on macOS use gst:avfvideosrc")]
+    UsbNeedsLinux,
+
+    #[error("the pipeline is not valid: {0}; gst-launch-1.0 shows where")]
+    BadPipeline(&'static str),
+    #[error("the pipeline failed before it gave any data; check the camera, and try the pipeline with gst-launch-1.0")]
+    PipelineFailed,
 
     #[error("the clip has no pictures; add one before encoding it")]
     EmptyReel,

@@ -1,4 +1,4 @@
-//! Pictures from video files, network cameras and stills.
+//! Pictures from video files, cameras and stills.
 //!
 //! A [`Source`] opens as a [`Video`], which yields [`Frame`]s. A frame and a [`Still`] both lend their pixels as a
 //! [`Picture`](watchpost_kernels::pixels::Picture). A [`Reel`] turns pictures back into a clip.

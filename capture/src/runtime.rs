@@ -1,6 +1,6 @@
 //! Starting GStreamer, and naming the package when a part of it is missing.
 
-use std::sync::OnceLock;
+use std::sync::{Once, OnceLock};
 
 use gstreamer::{self as gst, glib, prelude::*};
 use gstreamer_app::AppSrc;
@@ -39,18 +39,33 @@ fn missing_among(is_present: impl Fn(&str) -> bool) -> Vec<Fault> {
     first_missing.map(|name| missing_plugin(name)).collect()
 }
 
+static SILENCED: Once = Once::new();
+
 pub(crate) fn init() -> Result<(), Fault> {
     static STARTED: OnceLock<Result<(), glib::Error>> = OnceLock::new();
     let started = STARTED.get_or_init(|| {
-        // GLib would print to stderr. A message that quotes an address may hold a password from its query.
+        // GLib would print to stderr.
         glib::log_set_default_handler(|domain, _, message| {
-            if !message.contains("://") {
+            if !SILENCED.is_completed() {
                 tracing::debug!(domain, "{message}");
             }
         });
         gst::init()
     });
     started.clone().map_err(failure)
+}
+
+/// Ends GStreamer's and GLib's logs for good, before a password is handed to them. They quote it whole, escaped, in
+/// base64 and in hex dumps, from any element or thread, so no filter could be trusted to catch it.
+pub(crate) fn silence_logs() -> Result<(), Fault> {
+    init()?;
+    SILENCED.call_once(|| {
+        gst::log::remove_default_log_function();
+        if std::env::var_os("GST_DEBUG").is_some() {
+            tracing::warn!("GST_DEBUG is ignored from here on, as GStreamer's log would show a camera's password");
+        }
+    });
+    Ok(())
 }
 
 pub(crate) fn element(name: &str) -> Result<gst::Element, Fault> {

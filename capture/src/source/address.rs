@@ -31,15 +31,29 @@ impl Address {
         let before_query = text
             .split_once('?')
             .filter(|(head, query)| head.contains('/') && query.split('@').next().is_some_and(|q| q.contains('=')));
-        let (login, host, _) = before_query.and_then(|(head, _)| split(head)).or_else(|| split(text))?;
+        // Nor does one in a parameter's password, as in `/user=admin&password=p@ss`.
+        let before_secret =
+            text.find(['/', '?']).and_then(|path| Some(&text[..path + secret_value_at(&text[path..])?]));
+        let heads = [before_query.map(|(head, _)| head), before_secret, Some(text)];
+        let (login, host, _) = heads.into_iter().flatten().find_map(split)?;
         let path = &text[login.map_or(0, |login| login.len() + 1) + host.len()..];
         let logins = login.map(readings).unwrap_or_default();
         (!text.contains(char::is_control)).then(|| Self {
             scheme: scheme.into(),
             host: host.into(),
-            path: path.replace(' ', "%20"),
+            path: if scheme.starts_with("http") { escape(path) } else { path.into() }.replace(' ', "%20"),
             logins,
         })
+    }
+
+    pub fn set_password(&mut self, password: &str) {
+        let user = self.logins.first().map(|login| login.user.clone()).unwrap_or_default();
+        // GStreamer's strings cannot hold a null character.
+        self.logins = vec![Login { user, password: password.replace('\0', "") }];
+    }
+
+    pub fn has_secrets(&self) -> bool {
+        !self.logins.is_empty() || secret_value_at(&self.path).is_some()
     }
 
     /// The address without its login, which goes to GStreamer apart so that none of its messages can quote it.
@@ -92,16 +106,33 @@ fn readings(login: &str) -> Vec<Login> {
     logins
 }
 
-/// Hides the values of parameters such as `password=`, which some cameras take in the path or the query.
-pub(super) fn mask_secrets(path: &str) -> String {
+/// Escapes what HTTP would lose from a raw password in the query: a `#`, and a `%` that begins no escape.
+fn escape(path: &str) -> String {
+    let begins_escape =
+        |at: usize| path.as_bytes().get(at + 1..at + 3).is_some_and(|two| two.iter().all(u8::is_ascii_hexdigit));
+    let pieces = path.char_indices().map(|(at, c)| match c {
+        '#' => "%23",
+        '%' if !begins_escape(at) => "%25",
+        _ => &path[at..at + c.len_utf8()],
+    });
+    pieces.collect()
+}
+
+/// Finds the `=` of the first parameter such as `password=`, which some cameras take in the path or the query.
+fn secret_value_at(text: &str) -> Option<usize> {
     const SECRET_NAMES: [&str; 6] = ["pas", "pw", "token", "secret", "key", "auth"];
-    let mask = |parameter: &str| {
-        let lower = parameter.to_ascii_lowercase();
-        let value_at = |name: &&str| lower.find(name).and_then(|at| Some(at + lower[at..].find('=')?));
-        match SECRET_NAMES.iter().filter_map(value_at).min() {
-            Some(equals) => format!("{}=***", &parameter[..equals]),
-            None => parameter.to_owned(),
-        }
+    let lower = text.to_ascii_lowercase();
+    lower.match_indices('=').map(|(at, _)| at).find(|&at| {
+        let parameter = lower[..at].rsplit('&').next().unwrap_or_default();
+        SECRET_NAMES.iter().any(|name| parameter.contains(name))
+    })
+}
+
+/// Hides the values of such parameters.
+pub(super) fn mask_secrets(path: &str) -> String {
+    let mask = |parameter: &str| match secret_value_at(parameter) {
+        Some(equals) => format!("{}=***", &parameter[..equals]),
+        None => parameter.to_owned(),
     };
     path.split('&').map(mask).collect::<Vec<_>>().join("&")
 }
@@ -112,8 +143,10 @@ mod tests {
 
     #[test]
     fn logins_are_split_from_the_place() {
-        let cases: [(&str, &[&str], &str); 10] = [
+        let cases: [(&str, &[&str], &str); 12] = [
             ("cam/main", &[], "cam/main"),
+            ("cam:554/user=a&password=p@b/#", &[], "cam:554/user=a&password=p@b/#"),
+            ("admin:a/pw=b@cam/main", &["a/pw=b"], "cam/main"),
             ("admin@cam", &[""], "cam"),
             ("admin:p@:/#%?@cam:554/main", &["p@:/#%?"], "cam:554/main"),
             ("admin:12/34@cam/main", &["12/34"], "cam/main"),

@@ -2,13 +2,16 @@
 
 use std::{
     path::Path,
+    sync::atomic::{AtomicUsize, Ordering},
     thread::{self, JoinHandle},
 };
 
 use gstreamer::{self as gst, glib};
 use gstreamer_rtsp_server::{
     RTSP_PERM_MEDIA_FACTORY_ACCESS, RTSP_PERM_MEDIA_FACTORY_CONSTRUCT, RTSP_TOKEN_MEDIA_FACTORY_ROLE, RTSPAuth,
-    RTSPFilterResult, RTSPMediaFactory, RTSPServer, RTSPToken, gst_rtsp::RTSPAuthMethod, prelude::*,
+    RTSPFilterResult, RTSPMediaFactory, RTSPServer, RTSPToken,
+    gst_rtsp::{RTSPAuthMethod, RTSPLowerTrans},
+    prelude::*,
 };
 
 use super::{Codec, clip::repair_mpeg4_times};
@@ -20,6 +23,26 @@ pub struct RtspOptions<'a> {
     pub login: Option<(&'a str, &'a str)>,
     /// Zero picks a free port.
     pub port: u16,
+}
+
+/// An endless H.264 stream of 10 frames a second, for the ways in which cameras misbehave.
+#[derive(Clone, Copy, Debug)]
+pub struct Scene {
+    /// The `videotestsrc` pattern for each client in turn. The last also serves all later clients.
+    pub patterns: &'static [&'static str],
+    pub frames_per_key_frame: u32,
+    /// The frame near which the size changes from 320x240 to 480x272.
+    pub grows_at: Option<usize>,
+    /// Sees each RTP packet with its frame's index, may change it, and says whether to send it.
+    pub tamper: fn(usize, &mut [u8]) -> bool,
+    /// Offers only UDP instead of only TCP.
+    pub udp: bool,
+}
+
+impl Default for Scene {
+    fn default() -> Self {
+        Self { patterns: &["ball"], frames_per_key_frame: 10, grows_at: None, tamper: |_, _| true, udp: false }
+    }
 }
 
 /// Each client gets the file from its start, in real time, and then the stream ends. Dropping the server hangs up.
@@ -38,10 +61,19 @@ impl RtspServer {
 
     pub fn serve_file_with(path: impl AsRef<Path>, options: RtspOptions) -> Self {
         crate::runtime::init().expect("GStreamer starts");
+        Self::serve(transcoder(path.as_ref(), options.codec), options)
+    }
+
+    /// Serves on a free port, with no login.
+    pub fn serve_scene(scene: Scene) -> Self {
+        crate::runtime::init().expect("GStreamer starts");
+        Self::serve(generator(scene), RtspOptions::default())
+    }
+
+    fn serve(factory: RTSPMediaFactory, options: RtspOptions) -> Self {
         let server = RTSPServer::new();
         server.set_address("127.0.0.1");
         server.set_service(&options.port.to_string());
-        let factory = transcoder(path.as_ref(), options.codec);
         if let Some((user, password)) = options.login {
             demand_login(&server, &factory, user, password);
         }
@@ -97,13 +129,61 @@ fn transcoder(path: &Path, codec: Codec) -> RTSPMediaFactory {
     };
     let factory = RTSPMediaFactory::new();
     factory.set_launch(&format!("( {PICTURES} ! {} ! {payloader} name=pay0 )", codec.encoder()));
-    factory.set_protocols(gstreamer_rtsp_server::gst_rtsp::RTSPLowerTrans::TCP);
+    factory.set_protocols(RTSPLowerTrans::TCP);
     let path = path.to_owned();
     factory.connect_media_configure(move |_, media| {
         repair_mpeg4_times(&media.element());
         if let Some(file) = media.element().downcast_ref::<gst::Bin>().and_then(|bin| bin.by_name("file")) {
             file.set_property("location", &path);
         }
+    });
+    factory
+}
+
+fn generator(scene: Scene) -> RTSPMediaFactory {
+    let size = |width, height| {
+        let caps = gstreamer_video::VideoCapsBuilder::new().format(gstreamer_video::VideoFormat::I420);
+        caps.width(width).height(height).framerate(10.into()).build()
+    };
+    let factory = RTSPMediaFactory::new();
+    factory.set_launch(&format!(
+        "( videotestsrc name=scene is-live=true ! capsfilter name=size caps-change-mode=delayed \
+         ! x264enc speed-preset=ultrafast tune=zerolatency key-int-max={} ! rtph264pay config-interval=-1 name=pay0 )",
+        scene.frames_per_key_frame
+    ));
+    factory.set_protocols(if scene.udp { RTSPLowerTrans::UDP } else { RTSPLowerTrans::TCP });
+    let clients = AtomicUsize::new(0);
+    factory.connect_media_configure(move |_, media| {
+        let bin = media.element().downcast::<gst::Bin>().expect("the launch line is a bin");
+        let [source, filter, payloader] = ["scene", "size", "pay0"].map(|name| bin.by_name(name).expect("it is named"));
+        let client = clients.fetch_add(1, Ordering::Relaxed);
+        source.set_property_from_str("pattern", scene.patterns[client.min(scene.patterns.len() - 1)]);
+        filter.set_property("caps", size(320, 240));
+        let frames = AtomicUsize::new(0);
+        let send = move |packet: &mut gst::Buffer| {
+            let mut bytes = packet.make_mut().map_writable().expect("a packet can be mapped");
+            // RTP's marker bit ends a frame.
+            let frame = frames.fetch_add(usize::from(bytes[1] >> 7), Ordering::Relaxed);
+            if scene.grows_at == Some(frame) {
+                filter.set_property("caps", size(480, 272));
+            }
+            (scene.tamper)(frame, &mut bytes)
+        };
+        payloader.src_pads()[0].add_probe(
+            gst::PadProbeType::BUFFER | gst::PadProbeType::BUFFER_LIST,
+            move |_, info| {
+                let sent = match &mut info.data {
+                    Some(gst::PadProbeData::Buffer(packet)) => send(packet),
+                    Some(gst::PadProbeData::BufferList(list)) => {
+                        let kept = list.iter_owned().filter_map(|mut packet| send(&mut packet).then_some(packet));
+                        *list = kept.collect();
+                        !list.is_empty()
+                    }
+                    _ => true,
+                };
+                if sent { gst::PadProbeReturn::Ok } else { gst::PadProbeReturn::Drop }
+            },
+        );
     });
     factory
 }

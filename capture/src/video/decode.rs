@@ -34,6 +34,8 @@ static ROTATIONS: [Rotation; 7] = [
 #[derive(Default)]
 pub(super) struct Findings {
     pub buffers_received: AtomicU64,
+    /// The media type of the data as it arrives.
+    pub outer_type: OnceLock<String>,
     fault: Mutex<Option<Fault>>,
     has_video_track: AtomicBool,
     has_other_track: AtomicBool,
@@ -74,7 +76,7 @@ impl Findings {
     }
 }
 
-pub(super) fn decoder(findings: &Arc<Findings>) -> Result<gst::Element, Fault> {
+pub(super) fn decoder(live: bool, findings: &Arc<Findings>) -> Result<gst::Element, Fault> {
     let decoder = element("decodebin")?;
     // Hardware decoders differ from box to box, and stall when their few buffers are held as evidence.
     decoder.set_property("force-sw-decoders", true);
@@ -91,6 +93,7 @@ pub(super) fn decoder(findings: &Arc<Findings>) -> Result<gst::Element, Fault> {
     decoder.connect("autoplug-continue", false, move |arguments| {
         let stream_id = arguments[1].get::<gst::Pad>().ok().and_then(|pad| pad.stream_id());
         let media_type = media_type(arguments[2].get().ok());
+        on_stream.outer_type.get_or_init(|| media_type.clone());
         // A demuxer appends `/track` to the id of its container.
         let wanted = match stream_id.filter(|id| id.contains('/')) {
             Some(track) if diagnose::is_pictures(&media_type) => {
@@ -120,7 +123,7 @@ pub(super) fn decoder(findings: &Arc<Findings>) -> Result<gst::Element, Fault> {
 
     if let Some(bin) = decoder.downcast_ref::<gst::Bin>() {
         let findings = findings.clone();
-        bin.connect_element_added(move |_, element| prepare(element, &findings));
+        bin.connect_element_added(move |_, element| prepare(element, live, &findings));
     }
     Ok(decoder)
 }
@@ -130,7 +133,7 @@ fn media_type(caps: Option<gst::Caps>) -> String {
 }
 
 /// Adjusts an element that decodebin has picked, before any data reaches it.
-fn prepare(element: &gst::Element, findings: &Arc<Findings>) {
+fn prepare(element: &gst::Element, live: bool, findings: &Arc<Findings>) {
     let Some(factory) = element.factory() else { return };
     if factory.name() == "multipartdemux" {
         // Otherwise decodebin holds frames back while it waits for more tracks.
@@ -144,6 +147,9 @@ fn prepare(element: &gst::Element, findings: &Arc<Findings>) {
         element.set_property("max-errors", -1);
     }
     for pad in element.sink_pads() {
+        if live {
+            skip_to_key_frame(&pad);
+        }
         let (findings, refused) = (findings.clone(), AtomicBool::new(false));
         pad.add_probe(PadProbeType::DATA_DOWNSTREAM, move |_, info| {
             if let Some(Err(fault)) = info.event().map(|event| read_header(event, &findings)) {
@@ -153,6 +159,14 @@ fn prepare(element: &gst::Element, findings: &Arc<Findings>) {
             if refused.load(Ordering::Relaxed) { PadProbeReturn::Drop } else { PadProbeReturn::Ok }
         });
     }
+}
+
+/// A camera is joined between key frames. Until the next, a decoder would give grey smears that look like motion.
+fn skip_to_key_frame(pad: &gst::Pad) {
+    pad.add_probe(PadProbeType::BUFFER, |_, info| match info.buffer() {
+        Some(buffer) if buffer.flags().contains(gst::BufferFlags::DELTA_UNIT) => PadProbeReturn::Drop,
+        _ => PadProbeReturn::Remove,
+    });
 }
 
 /// Notes the rotation and checks the size, as stated on the way into the decoder.

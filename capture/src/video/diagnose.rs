@@ -4,7 +4,10 @@ use gstreamer::{self as gst, ResourceError, StreamError};
 
 use crate::{Fault, error::one_line, runtime::missing_plugin};
 
-pub(super) fn file_fault(message: &gst::message::Error) -> Fault {
+/// Takes the error, and whether the source had sent any data before it.
+pub(super) type Diagnosis = fn(&gst::message::Error, bool) -> Fault;
+
+pub(super) fn file_fault(message: &gst::message::Error, _: bool) -> Fault {
     let error = message.error();
     match error.kind() {
         Some(StreamError::TypeNotFound | StreamError::WrongType) => Fault::NotVideo,
@@ -24,10 +27,25 @@ pub(super) fn camera_fault(message: &gst::message::Error, has_sent_data: bool) -
         Some(404) => Fault::NoSuchStream,
         Some(status @ 300..) => Fault::Status(status),
         _ if error.matches(ResourceError::NotAuthorized) => Fault::Unauthorized,
+        _ if lacks_transport(message) => Fault::Transport,
         _ if !has_sent_data => Fault::Unreachable,
         _ if error.matches(StreamError::TypeNotFound) || error.matches(StreamError::WrongType) => Fault::NotVideo,
         _ if error.matches(StreamError::Decode) => Fault::NoPictures,
         _ => Fault::Ended,
+    }
+}
+
+/// rtspsrc has no code of its own for this. It does not translate the text.
+fn lacks_transport(message: &gst::message::Error) -> bool {
+    let text = format!("{} {}", message.error(), message.debug().unwrap_or_default());
+    ["no protocols left", "more transport protocols", "No other protocols"].iter().any(|words| text.contains(words))
+}
+
+/// Whatever the user's elements are, an address and a port may not be among them.
+pub(super) fn custom_fault(message: &gst::message::Error, has_sent_data: bool) -> Fault {
+    match camera_fault(message, has_sent_data) {
+        Fault::Unreachable => Fault::PipelineFailed,
+        fault => fault,
     }
 }
 

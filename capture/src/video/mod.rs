@@ -1,12 +1,15 @@
 //! Decoding a source, frame by frame.
 //!
-//! `container` looks a file over, `pipeline` connects the source to `decode`, and `diagnose` words what went wrong.
-//! Each decoded sample gets its time from `timeline` and becomes a `frame`.
+//! `container` looks a file over, `pipeline` connects an `input` to `decode`, and `diagnose` words what went wrong.
+//! Each decoded sample gets its time from `timeline` and becomes a `frame`. `freeze` notices one that repeats.
 
 mod container;
 mod decode;
 mod diagnose;
 mod frame;
+mod freeze;
+mod input;
+mod limits;
 mod pipeline;
 mod timeline;
 
@@ -16,10 +19,13 @@ use std::{
         Arc,
         atomic::{AtomicBool, Ordering},
     },
+    thread,
     time::{Duration, Instant},
 };
 
 pub use frame::Frame;
+use freeze::Freeze;
+pub use limits::{Limits, STALL_TIMEOUT};
 use pipeline::Pipeline;
 use timeline::Timeline;
 
@@ -28,23 +34,27 @@ use crate::{
     source::{Location, Login},
 };
 
-/// A camera that sends nothing for this long, when connecting or later, has failed.
-pub const STALL_TIMEOUT: Duration = Duration::from_secs(8);
 /// How long a file may take over one frame.
 const DECODE_TIMEOUT: Duration = Duration::from_secs(20);
-/// How long a camera's data may flow without giving a picture. Some cameras send key frames 30 s apart.
-const PICTURE_TIMEOUT: Duration = Duration::from_secs(60);
 /// How long a failed file's pipeline may be silent before the frames still inside it are given up.
 const DRAIN_TIMEOUT: Duration = Duration::from_secs(2);
 /// How often a waiting call looks at the stop flag and for errors.
 const POLL_INTERVAL: Duration = Duration::from_millis(50);
+/// From one request to a snapshot camera to the next.
+const SNAPSHOT_INTERVAL: Duration = Duration::from_millis(500);
 
 /// An open source. A file waits for its reader and loses no frame; a camera drops its oldest frames instead.
 pub struct Video {
     source: Source,
+    login: Option<Login>,
+    limits: Limits,
     stop: Arc<AtomicBool>,
     pipeline: Pipeline,
+    connected_at: Instant,
+    sends_snapshots: bool,
     timeline: Timeline,
+    delivered_at: Instant,
+    freeze: Freeze,
     truncated: bool,
     /// Held back until the frames that came before it have been delivered.
     fault: Option<Fault>,
@@ -55,27 +65,39 @@ pub struct Video {
 impl Video {
     /// Waits for the first frame, so that a source which gives none fails here. Setting `stop` ends any wait.
     pub fn open(source: &Source, stop: Arc<AtomicBool>) -> Result<Self, CaptureError> {
-        let logins = match &source.0 {
-            Location::File(_) => &[][..],
-            Location::Rtsp(address) | Location::Http(address) => &address.logins,
-        };
-        let opened = match Self::start(source, logins.first(), &stop) {
-            Err(Fault::Unauthorized) if logins.len() > 1 => Self::start(source, logins.last(), &stop),
+        Self::open_with(source, stop, Limits::default())
+    }
+
+    pub(crate) fn open_with(source: &Source, stop: Arc<AtomicBool>, limits: Limits) -> Result<Self, CaptureError> {
+        let logins = source.address().map_or(&[][..], |address| &address.logins);
+        let opened = match Self::start(source, logins.first(), &stop, limits) {
+            Err(Fault::Unauthorized) if logins.len() > 1 => Self::start(source, logins.last(), &stop, limits),
             opened => opened,
         };
         opened.map_err(|fault| fault.at(source))?.ok_or(CaptureError::Stopped)
     }
 
-    fn start(source: &Source, login: Option<&Login>, stop: &Arc<AtomicBool>) -> Result<Option<Self>, Fault> {
+    fn start(
+        source: &Source,
+        login: Option<&Login>,
+        stop: &Arc<AtomicBool>,
+        limits: Limits,
+    ) -> Result<Option<Self>, Fault> {
         let truncated = match &source.0 {
             Location::File(path) => container::inspect(path)? == container::Extent::Truncated,
             _ => false,
         };
         let mut video = Self {
             source: source.clone(),
+            login: login.cloned(),
+            limits,
             stop: stop.clone(),
             pipeline: Pipeline::start(source, login)?,
+            connected_at: Instant::now(),
+            sends_snapshots: false,
             timeline: Timeline::default(),
+            delivered_at: Instant::now(),
+            freeze: Freeze::new(limits.freeze),
             truncated,
             fault: None,
             first: None,
@@ -99,6 +121,14 @@ impl Video {
         self.duration
     }
 
+    /// How long a camera's frames have been identical to the last bit, to within a quarter of a second. Zero for a file.
+    ///
+    /// The camera may have hung, or its scene may be dark and still. [`next_frame`](Self::next_frame) connects afresh
+    /// after two minutes of it, which does not restart this count.
+    pub fn unchanged_for(&self) -> Duration {
+        self.freeze.unchanged_for()
+    }
+
     /// The next frame, or `None` at the clean end of a file and once `stop` is set.
     pub fn next_frame(&mut self) -> Result<Option<Frame>, CaptureError> {
         match self.first.take() {
@@ -113,6 +143,10 @@ impl Video {
 
     fn wait_for_frame(&mut self) -> Result<Option<Frame>, Fault> {
         let live = self.source.is_live();
+        if self.freeze.take_turn() && !self.stopped() {
+            tracing::debug!(source = %self.source, "the picture has stopped changing; connecting afresh");
+            self.reconnect()?;
+        }
         // Time is counted in polls, so that a suspended process does not wake up to a false stall.
         let (mut waited, mut silent) = (Duration::ZERO, Duration::ZERO);
         let mut received = self.pipeline.buffers_received();
@@ -123,8 +157,7 @@ impl Video {
             let fault = self.pipeline.take_fault();
             self.fault = self.fault.take().or(fault);
             if let Some(sample) = sample {
-                let time = self.timeline.place(frame::timestamp(&sample), frame::duration(&sample));
-                return Frame::new(&sample, time, self.pipeline.orientation()).map(Some);
+                return self.deliver(&sample).map(Some);
             }
 
             let elapsed = polled_at.elapsed().min(2 * POLL_INTERVAL);
@@ -134,17 +167,56 @@ impl Video {
             received = now_received;
 
             let drained = live || !self.timeline.has_begun() || waited > DRAIN_TIMEOUT;
-            if ended || (self.fault.is_some() && drained) {
+            let over = ended || (self.fault.is_some() && drained);
+            if over && self.wants_another_snapshot() {
+                // Counted here, as a pipeline that has ended does not make `pull` wait.
+                let pause = SNAPSHOT_INTERVAL.saturating_sub(self.connected_at.elapsed());
+                thread::sleep(pause);
+                waited += pause;
+                if waited > self.limits.picture {
+                    return Err(Fault::NoPictures);
+                }
+                self.reconnect()?;
+                (silent, received) = (Duration::ZERO, 0);
+            } else if over {
                 return self.ending().map_or(Ok(None), Err);
-            } else if live && silent > STALL_TIMEOUT {
+            } else if live && silent > self.limits.stall {
                 return Err(if received == 0 { Fault::NoAnswer } else { Fault::Stalled });
-            } else if live && waited > PICTURE_TIMEOUT {
+            } else if live && waited > self.limits.picture {
                 return Err(Fault::NoPictures);
             } else if !live && waited > DECODE_TIMEOUT {
                 return Err(self.ending().unwrap_or_else(|| Fault::Damaged("decoding is stuck".into())));
             }
         }
         Ok(None)
+    }
+
+    fn deliver(&mut self, sample: &gstreamer::Sample) -> Result<Frame, Fault> {
+        let (stamp, orientation) = (frame::timestamp(sample), self.pipeline.orientation());
+        if !self.source.is_live() {
+            return Frame::new(sample, self.timeline.place(stamp, frame::duration(sample)), orientation);
+        }
+        let now = Instant::now();
+        let frame = Frame::new(sample, self.timeline.place_live(stamp, now - self.delivered_at), orientation)?;
+        self.delivered_at = now;
+        self.freeze.observe(&frame);
+        Ok(frame)
+    }
+
+    /// A snapshot camera's answer ends after one JPEG. One that is damaged or cut short is passed over.
+    fn wants_another_snapshot(&mut self) -> bool {
+        use Fault::*;
+        self.sends_snapshots |= matches!(self.source.0, Location::Http(_)) && self.pipeline.is_bare_jpeg();
+        self.sends_snapshots && matches!(self.fault, None | Some(NoPictures | NotVideo | Damaged(_) | Ended))
+    }
+
+    fn reconnect(&mut self) -> Result<(), Fault> {
+        // The old connection goes first, as a device or a camera may allow only one.
+        self.pipeline.shut_down();
+        (self.connected_at, self.fault) = (Instant::now(), None);
+        self.pipeline = Pipeline::start(&self.source, self.login.as_ref())?;
+        self.timeline.forget_stamps();
+        Ok(())
     }
 
     /// Why no more frames will come, unless it is the clean end of a file.

@@ -1,8 +1,8 @@
 //! The GStreamer pipeline: a source element, the decoder, and the sink that frames are pulled from.
 
 use std::{
-    sync::{Arc, OnceLock, atomic::Ordering, mpsc},
-    thread,
+    sync::{Arc, atomic::Ordering, mpsc},
+    thread::{self, JoinHandle},
     time::Duration,
 };
 
@@ -12,60 +12,71 @@ use gstreamer_video::VideoMeta;
 
 use super::{
     decode::{self, Findings},
-    diagnose, frame,
+    diagnose::{self, Diagnosis},
+    frame,
+    input::Input,
 };
 use crate::{
     Fault, Source,
     runtime::{self, element, failure},
-    source::{Address, Location, Login},
+    source::{Location, Login},
 };
 
 /// Decoded frames that may wait for the reader.
 const QUEUED_FRAMES: u32 = 4;
-/// TCP neither loses nor reorders packets, so the jitter buffer has little to wait for.
-const RTSP_LATENCY_MS: u32 = 100;
 const SHUTDOWN_TIMEOUT: Duration = Duration::from_secs(1);
 
 pub(super) struct Pipeline {
     pipeline: gst::Pipeline,
     sink: AppSink,
     findings: Arc<Findings>,
-    live: bool,
+    diagnosis: Diagnosis,
+    feeder: Option<JoinHandle<()>>,
+    is_shut_down: bool,
 }
 
 impl Pipeline {
     pub fn start(source: &Source, login: Option<&Login>) -> Result<Self, Fault> {
+        if source.has_secrets() {
+            runtime::silence_logs()?;
+        }
+        let diagnosis = match source.0 {
+            Location::File(_) => diagnose::file_fault,
+            Location::Custom(_) => diagnose::custom_fault,
+            _ => diagnose::camera_fault,
+        };
+        Self::assemble(source.is_live(), diagnosis, |decoder, findings| Input::new(&source.0, login, decoder, findings))
+    }
+
+    /// `input` is given the decoder, for an element that must link itself later.
+    pub fn assemble(
+        live: bool,
+        diagnosis: Diagnosis,
+        input: impl FnOnce(&gst::Element, &Arc<Findings>) -> Result<Input, Fault>,
+    ) -> Result<Self, Fault> {
         runtime::init()?;
-        let live = source.is_live();
         let findings = Arc::<Findings>::default();
-        let decoder = decode::decoder(&findings)?;
+        let decoder = decode::decoder(live, &findings)?;
         let sink = frame_sink(live)?;
         decode::link_when_ready(&decoder, sink.upcast_ref(), &findings);
-        let input = match &source.0 {
-            Location::File(path) => {
-                let input = element("filesrc")?;
-                input.set_property("location", path);
-                input
-            }
-            Location::Rtsp(address) => rtsp_input(address, &decoder, &findings)?,
-            Location::Http(address) => http_input(address)?,
-        };
-        if let Some(login) = login {
-            input.set_property("user-id", &login.user);
-            input.set_property("user-pw", &login.password);
-        }
+        let Input { element: input, feeder } = input(&decoder, &findings)?;
 
         let pipeline = gst::Pipeline::new();
         pipeline.add_many([&input, &decoder, sink.upcast_ref()]).map_err(failure)?;
         // An RTSP source has no pad until the camera has described its streams.
-        if input.static_pad("src").is_some() {
+        if !input.src_pads().is_empty() {
             input.link(&decoder).map_err(failure)?;
         }
-        let started = Self { pipeline, sink, findings, live };
-        match started.pipeline.set_state(gst::State::Playing) {
-            Ok(_) => Ok(started),
-            Err(error) => Err(started.take_fault().unwrap_or_else(|| failure(error))),
+        let mut started = Self { pipeline, sink, findings, diagnosis, feeder: None, is_shut_down: false };
+        if let Err(error) = started.pipeline.set_state(gst::State::Playing) {
+            return Err(started.take_fault().unwrap_or_else(|| failure(error)));
         }
+        if let Some(feed) = feeder {
+            let findings = started.findings.clone();
+            let feed = move || feed().unwrap_or_else(|fault| findings.fail(fault));
+            started.feeder = Some(thread::Builder::new().spawn(feed).map_err(failure)?);
+        }
+        Ok(started)
     }
 
     pub fn pull(&self, timeout: Duration) -> Option<gst::Sample> {
@@ -81,19 +92,20 @@ impl Pipeline {
         let message = self.pipeline.bus()?.pop_filtered(&[gst::MessageType::Error]);
         // What the callbacks found is the cause; an error on the bus is then only its consequence.
         self.findings.take_fault().or_else(|| match message?.view() {
-            gst::MessageView::Error(error) => Some(self.findings.undecodable().unwrap_or_else(|| {
-                if self.live {
-                    diagnose::camera_fault(error, self.buffers_received() > 0)
-                } else {
-                    diagnose::file_fault(error)
-                }
-            })),
+            gst::MessageView::Error(error) => Some(
+                self.findings.undecodable().unwrap_or_else(|| (self.diagnosis)(error, self.buffers_received() > 0)),
+            ),
             _ => None,
         })
     }
 
     pub fn buffers_received(&self) -> u64 {
         self.findings.buffers_received.load(Ordering::Relaxed)
+    }
+
+    /// Whether the data is bare JPEG, as opposed to JPEG in a container.
+    pub fn is_bare_jpeg(&self) -> bool {
+        self.findings.outer_type.get().is_some_and(|media_type| media_type == "image/jpeg")
     }
 
     pub fn orientation(&self) -> u8 {
@@ -103,17 +115,28 @@ impl Pipeline {
     pub fn duration(&self) -> Option<Duration> {
         self.pipeline.query_duration::<gst::ClockTime>().map(Duration::from).filter(|duration| !duration.is_zero())
     }
-}
 
-impl Drop for Pipeline {
-    /// Shuts down on another thread, so that a dead camera or disk cannot hold up the caller.
-    fn drop(&mut self) {
+    /// Lets go of the source. The work is on another thread, so that a dead camera or disk cannot hold up the caller.
+    pub fn shut_down(&mut self) {
         let (done, wait) = mpsc::channel();
-        let pipeline = self.pipeline.clone();
-        if thread::Builder::new().spawn(move || done.send(pipeline.set_state(gst::State::Null))).is_err() {
+        let (pipeline, feeder) = (self.pipeline.clone(), self.feeder.take());
+        let shut_down = move || {
+            pipeline.set_state(gst::State::Null).ok();
+            done.send(feeder.map(JoinHandle::join))
+        };
+        if thread::Builder::new().spawn(shut_down).is_err() {
             self.pipeline.set_state(gst::State::Null).ok();
         } else if wait.recv_timeout(SHUTDOWN_TIMEOUT).is_err() {
             tracing::debug!("a pipeline is slow to shut down");
+        }
+        self.is_shut_down = true;
+    }
+}
+
+impl Drop for Pipeline {
+    fn drop(&mut self) {
+        if !self.is_shut_down {
+            self.shut_down();
         }
     }
 }
@@ -137,45 +160,4 @@ fn frame_sink(live: bool) -> Result<AppSink, Fault> {
         });
     }
     Ok(sink)
-}
-
-fn rtsp_input(address: &Address, decoder: &gst::Element, findings: &Arc<Findings>) -> Result<gst::Element, Fault> {
-    let input = element("rtspsrc")?;
-    // Without it rtspsrc would connect, and then stall without a word.
-    element("rtpbin")?;
-    input.set_property("location", address.url());
-    input.set_property_from_str("protocols", "tcp");
-    input.set_property("latency", RTSP_LATENCY_MS);
-
-    // Only the first video stream is set up, so audio never crosses the network.
-    let chosen = OnceLock::new();
-    let on_offer = findings.clone();
-    input.connect("select-stream", false, move |arguments| {
-        let caps = arguments[2].get::<gst::Caps>().ok();
-        let is_video = caps.is_some_and(|caps| caps.iter().any(|stream| stream.get("media") == Ok("video")));
-        on_offer.note_track(is_video);
-        let index = arguments[1].get::<u32>().ok();
-        Some((is_video && *chosen.get_or_init(|| index) == index).to_value())
-    });
-
-    let (decoder, findings) = (decoder.downgrade(), findings.clone());
-    input.connect_pad_added(move |_, pad| {
-        if let Some(target) = decoder.upgrade().and_then(|decoder| decoder.static_pad("sink"))
-            && pad.link(&target).is_err()
-        {
-            // A second pad means that the camera restarted its stream; connecting afresh is the way to follow it.
-            findings.fail(Fault::Ended);
-        }
-    });
-    Ok(input)
-}
-
-fn http_input(address: &Address) -> Result<gst::Element, Fault> {
-    let input = element("souphttpsrc")?;
-    input.set_property("location", address.url());
-    input.set_property("is-live", true);
-    // MJPEG carries no times, so frames are stamped as they arrive.
-    input.set_property("do-timestamp", true);
-    input.set_property("retries", 0);
-    Ok(input)
 }

@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use super::STALL_TIMEOUT;
+
 /// The spacing of frames that carry neither a timestamp nor a duration.
 const ASSUMED_INTERVAL: Duration = Duration::from_millis(40);
 /// A shorter step backwards is jitter or reordering. A longer one means that the stream's clock was reset.
@@ -18,10 +20,27 @@ impl Timeline {
         self.latest_time.is_some()
     }
 
+    /// For a file, where a long step forwards is a gap in the recording.
     pub fn place(&mut self, stamp: Option<Duration>, duration: Option<Duration>) -> Duration {
-        let interval = duration.unwrap_or(ASSUMED_INTERVAL);
+        self.advance(stamp, duration.unwrap_or(ASSUMED_INTERVAL), Duration::MAX)
+    }
+
+    /// For a camera, whose stamps count only while they agree with the real time `elapsed` since its last frame.
+    pub fn place_live(&mut self, stamp: Option<Duration>, elapsed: Duration) -> Duration {
+        // What the network held back arrives all at once, but a longer hold would have ended the connection.
+        self.advance(stamp, elapsed, elapsed + STALL_TIMEOUT)
+    }
+
+    /// The next stamp comes from a new connection, and has nothing to do with the last.
+    pub fn forget_stamps(&mut self) {
+        self.latest_stamp = None;
+    }
+
+    fn advance(&mut self, stamp: Option<Duration>, interval: Duration, longest_step: Duration) -> Duration {
         let (step, latest_stamp) = match (self.latest_stamp, stamp) {
-            (Some(latest), Some(stamp)) if stamp + CLOCK_RESET >= latest => {
+            (Some(latest), Some(stamp))
+                if stamp + CLOCK_RESET >= latest && stamp.saturating_sub(latest) <= longest_step =>
+            {
                 (stamp.saturating_sub(latest), Some(stamp.max(latest)))
             }
             (latest, None) => (interval, latest.map(|latest| latest + interval)),
@@ -49,6 +68,17 @@ mod tests {
     #[test]
     fn carries_on_after_a_clock_reset() {
         assert_eq!(times_ms([5000, 5100, 0, 100].map(Some)), [0, 100, 140, 240]);
+    }
+
+    #[test]
+    fn a_file_may_leap_but_a_camera_may_not() {
+        assert_eq!(times_ms([0, 7_200_000].map(Some)), [0, 7_200_000]);
+        let mut timeline = Timeline::default();
+        let arrivals = [(500, 0), (7_200_000, 90), (7_200_100, 5), (0, 110), (3000, 1), (63_000, 59_900)];
+        let times = arrivals.map(|(stamp, elapsed)| {
+            timeline.place_live(Some(Duration::from_millis(stamp)), Duration::from_millis(elapsed)).as_millis()
+        });
+        assert_eq!(times, [0, 90, 190, 300, 3300, 63_300]);
     }
 
     #[test]

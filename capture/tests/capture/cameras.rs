@@ -1,62 +1,19 @@
 use std::{
-    io::{self, BufRead, BufReader, Write},
-    net::{TcpListener, TcpStream},
+    io::Write,
     sync::{
         Arc,
         atomic::{AtomicBool, Ordering},
     },
     thread,
-    time::Duration,
 };
 
-use image::{GrayImage, Luma, codecs::jpeg::JpegEncoder};
-use tempfile::{TempDir, tempdir};
 use watchpost_capture::{
     CaptureError, Frame, Source, Video,
-    testing::{Clip, Codec, RtspOptions, RtspServer},
+    testing::{Codec, RtspOptions, RtspServer, Scene},
 };
 use watchpost_kernels::pixels::Size;
 
-use crate::{assert_says, open, play};
-
-fn rtsp_camera(frames: u32, options: RtspOptions) -> (RtspServer, TempDir) {
-    let folder = tempdir().unwrap();
-    let path = folder.path().join("clip.mkv");
-    Clip { frames, ..Clip::default() }.write(&path);
-    (RtspServer::serve_file_with(path, options), folder)
-}
-
-/// Answers each request with `respond`, which gets the request's head. Gives the server's host and port.
-fn tcp_server(respond: impl Fn(&str, &mut TcpStream) -> io::Result<()> + Send + 'static) -> String {
-    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-    let host = listener.local_addr().unwrap().to_string();
-    thread::spawn(move || {
-        for mut stream in listener.incoming().flatten() {
-            let head: String =
-                BufReader::new(&stream).lines().map_while(|line| line.ok().filter(|l| !l.is_empty())).collect();
-            respond(&head, &mut stream).ok();
-        }
-    });
-    host
-}
-
-/// Sends 20 frames, each brighter than the last.
-fn send_mjpeg(stream: &mut TcpStream) -> io::Result<()> {
-    write!(stream, "HTTP/1.0 200 OK\r\nContent-Type: multipart/x-mixed-replace; boundary=frame\r\n\r\n")?;
-    for index in 0..20 {
-        let mut jpeg = Vec::new();
-        JpegEncoder::new(&mut jpeg).encode_image(&GrayImage::from_pixel(320, 240, Luma([index * 10]))).unwrap();
-        write!(stream, "--frame\r\nContent-Type: image/jpeg\r\nContent-Length: {}\r\n\r\n", jpeg.len())?;
-        stream.write_all(&jpeg)?;
-        write!(stream, "\r\n")?;
-        thread::sleep(Duration::from_millis(20));
-    }
-    Ok(())
-}
-
-fn wait_for_hang_up(stream: &mut TcpStream) -> io::Result<()> {
-    io::copy(stream, &mut io::sink()).map(drop)
-}
+use crate::{assert_says, frames, open, play, servers::*};
 
 #[track_caller]
 fn assert_plays_until_it_ends(source: &str) {
@@ -116,9 +73,8 @@ fn a_camera_that_goes_away_may_be_retried() {
 #[test]
 fn mjpeg_plays_over_http_with_a_password() {
     let host = tcp_server(|head, stream| {
-        // The login is `admin:p@:/#%`.
-        if !head.contains("Basic YWRtaW46cEA6LyMl") {
-            write!(stream, "HTTP/1.0 401 Unauthorized\r\nWWW-Authenticate: Basic realm=\"camera\"\r\n\r\n")
+        if !head.contains(BASIC_LOGIN) {
+            demand_basic_login(stream)
         } else if head.starts_with("GET /video ") {
             send_mjpeg(stream)
         } else if head.starts_with("GET / ") {
@@ -157,4 +113,55 @@ fn another_thread_can_stop_a_blocked_open() {
         let source = Source::parse(&format!("{scheme}://{host}/stream")).unwrap();
         assert!(matches!(Video::open(&source, stop), Err(CaptureError::Stopped)));
     }
+}
+
+#[test]
+fn udp_is_used_only_when_asked_for() {
+    let camera = RtspServer::serve_scene(Scene { udp: true, ..Scene::default() });
+    let source = Source::parse(&camera.url()).unwrap();
+    assert_says(Video::open(&source, Arc::default()).err(), "transport");
+    let mut video = Video::open(&source.over_udp(), Arc::default()).unwrap();
+    assert!(frames(&mut video).nth(3).is_some_and(|frame| !frame.time().is_zero()));
+}
+
+#[test]
+fn a_separate_password_is_literal_and_replaces_any_other() {
+    let (camera, _folder) = rtsp_camera(50, RtspOptions { login: Some(("admin", "p%41@")), ..Default::default() });
+    let open = |login: &str, password| {
+        let source = Source::parse(&format!("rtsp://{login}@127.0.0.1:{}/stream", camera.port())).unwrap();
+        Video::open(&source.with_password(password), Arc::default())
+    };
+    assert!(open("admin", "p%41@").is_ok() && open("admin:old", "p%41@").is_ok());
+    assert_says(open("admin", "p%2541@\0").err(), "login");
+}
+
+#[test]
+fn a_custom_pipeline_gives_raw_or_encoded_pictures() {
+    let pictures = "videotestsrc is-live=true num-buffers=10 ! video/x-raw,width=320,height=240";
+    for ending in [",format=NV12", ",format=BGRx", " ! jpegenc"] {
+        assert_plays_until_it_ends(&format!("gst:{pictures}{ending}"));
+    }
+    let (camera, _folder) = rtsp_camera(15, RtspOptions::default());
+    assert_plays_until_it_ends(&format!("gst:rtspsrc location={} protocols=tcp latency=100", camera.url()));
+}
+
+#[test]
+fn a_custom_pipeline_is_never_quoted() {
+    for (description, cause, retryable) in [
+        ("videotestsrc ! hunter2", "not installed", false),
+        ("videotestsrc hunter2=1", "property that", false),
+        ("videotestsrc pattern=hunter2", "does not fit", false),
+        ("videotestsrc ! fakesink name=hunter2", "ends with a sink", false),
+        ("videotestsrc name=hunter2 ! !", "not valid", false),
+        ("filesrc location=/no/hunter2", "pipeline failed", true),
+    ] {
+        let error = assert_says(open(&format!("gst:{description}")).err(), cause);
+        assert!(error.is_retryable() == retryable && !format!("{error} {error:?}").contains("hunter"), "{error}");
+    }
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn an_absent_usb_camera_may_be_retried() {
+    assert!(assert_says(open("/dev/v4l/by-id/no-such-camera").err(), "plug the camera in").is_retryable());
 }

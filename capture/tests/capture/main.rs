@@ -3,12 +3,25 @@
 mod cameras;
 mod files;
 mod reels;
+mod secrets;
+mod servers;
+mod snapshots;
 mod stills;
+mod survival;
 
 use watchpost_capture::{CaptureError, Frame, Source, Video};
 
 fn open(source: &str) -> Result<Video, CaptureError> {
     Video::open(&Source::parse(source)?, Default::default())
+}
+
+/// The frames of a source that must not fail.
+fn frames(video: &mut Video) -> impl Iterator<Item = Frame> {
+    std::iter::from_fn(|| video.next_frame().unwrap())
+}
+
+fn top_left(frame: &Frame) -> u8 {
+    frame.picture().luma().row(0)[0]
 }
 
 /// Every frame of a source, and the error that ended it, if any.
