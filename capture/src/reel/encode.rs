@@ -31,7 +31,7 @@ pub(super) fn mp4(shots: VecDeque<(Duration, Shot)>) -> Result<Vec<u8>, Fault> {
     let (_, newest) = shots.back().ok_or(Fault::EmptyReel)?;
     runtime::init()?;
     let (input, filter, encoder) = (runtime::app_source()?, element("capsfilter")?, encoder()?);
-    // The encoder does not state its colours, so they are made the ones that players assume for a small video.
+    // These are the colours that a player assumes for a small video if it ignores what the file says.
     let caps = VideoCapsBuilder::new().format(VideoFormat::I420).field("colorimetry", "bt601");
     let caps = caps.width(newest.size.width as i32).height(newest.size.height as i32);
     filter.set_property("caps", caps.pixel_aspect_ratio(gst::Fraction::new(1, 1)).build());
