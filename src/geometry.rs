@@ -134,6 +134,10 @@ impl TryFrom<Vec<[f32; 2]>> for Polygon {
 }
 
 impl Polygon {
+    pub fn corners(&self) -> &[[f32; 2]] {
+        &self.0
+    }
+
     /// Where the level line at `y` enters the shape and leaves it, from left to right.
     pub fn spans(&self, y: f32) -> Vec<[f32; 2]> {
         let mut crossings: Vec<f32> = self.crossings(y).collect();

@@ -1,10 +1,12 @@
 //! watchpost turns camera video into a few short alerts that can be believed.
 //!
-//! `motion → tracker → looks → validation → wording → policy → record → store`, joined up by `pipeline`.
+//! `motion → tracker → looks → validation → wording → policy → record → outlet → store`, joined up by `pipeline`.
 //! A look chooses its `evidence`, and puts it to the `detector` and the `analyzer`.
+//! The `station` is the state of a running box, which the `server` shows.
 
 pub mod analyzer;
 pub mod cli;
+pub mod clock;
 pub mod config;
 pub mod detector;
 pub mod eval;
@@ -13,10 +15,12 @@ pub mod geometry;
 pub mod kind;
 pub mod looks;
 pub mod motion;
+pub mod outlet;
 pub mod pipeline;
 pub mod policy;
 pub mod record;
 pub mod server;
+pub mod station;
 pub mod store;
 pub mod tracker;
 pub mod validation;

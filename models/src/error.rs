@@ -27,6 +27,8 @@ pub enum Error {
     Name { name: String, cause: &'static str },
     #[error("{name} needs {needed_mb} MB of memory, and {available_mb} MB is available; {remedy}")]
     TooLarge { name: String, needed_mb: u64, available_mb: u64, remedy: String },
+    #[error("converting takes {needed_mb} MB in {}, and {free_mb} MB is free; make room, or set WATCHPOST_MODELS", path.display())]
+    NoRoom { path: PathBuf, needed_mb: u64, free_mb: u64 },
     #[error("{}={} is not a whole number of megabytes", crate::Memory::VARIABLE, .0)]
     MemorySetting(String),
     #[error("the detector {} cannot be used: {cause}", path.display())]

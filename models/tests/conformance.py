@@ -1,4 +1,4 @@
-"""Makes what the conformance tests read, with transformers and llama.cpp's converter. scripts/conformance runs it.
+"""Makes what the conformance tests read, with transformers and llama.cpp's converter. scripts/test-heavy runs it.
 
 python conformance.py LLAMA_CPP_DIR SAMPLES_DIR OUTPUT_DIR
 

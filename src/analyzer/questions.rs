@@ -88,6 +88,12 @@ impl Topic {
         }
     }
 
+    /// The one of this [`Topic::name`], among the built-in ones and those of `own` kinds.
+    pub fn named(name: &str, own: impl Iterator<Item = Kind>) -> Option<Self> {
+        let details = [Self::Burning, Self::Species, Self::Posture, Self::Surface, Self::Clothes, Self::Paint];
+        Kind::BUILT_IN.into_iter().chain(own).map(Self::Is).chain(details).find(|topic| topic.name() == name)
+    }
+
     pub(super) fn choices(self) -> Choices {
         match self {
             Self::Is(_) | Self::Burning => YES_NO,

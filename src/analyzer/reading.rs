@@ -70,6 +70,12 @@ impl Reading {
         }
     }
 
+    /// For every kind that was asked about.
+    pub fn margins(&self) -> BTreeMap<Kind, f32> {
+        let named = self.shares.keys().filter_map(|topic| if let Topic::Is(kind) = topic { Some(*kind) } else { None });
+        named.chain(Kind::SPECIES).filter_map(|kind| Some((kind, self.margin(kind)?))).collect()
+    }
+
     /// The likeliest meaning, and its share.
     pub fn choice(&self, topic: Topic) -> Option<(&'static str, f32)> {
         self.shares.get(&topic)?.iter().copied().max_by(|a, b| a.1.total_cmp(&b.1))

@@ -6,7 +6,6 @@ use watchpost_capture::Still;
 
 use super::App;
 use super::console::summary;
-use super::outlet::Outlet;
 use crate::evidence::{Shot, readability};
 use crate::pipeline::StillEvent;
 
@@ -41,7 +40,12 @@ impl Check {
                 .map(|()| shot)
                 .with_context(|| format!("{} cannot be the quiet view", path.display()))
         };
-        let (quiet, outlet) = (self.quiet.as_ref().map(open_quiet).transpose()?, Outlet::open(app)?);
+        let (quiet, station) = (self.quiet.as_ref().map(open_quiet).transpose()?, app.station(&[], false)?);
+        let outlet = app.outlet(&station)?;
+        station
+            .store
+            .expire(jiff::Timestamp::now())
+            .unwrap_or_else(|error| app.console.note(format_args!("{error:#}")));
         // Loaded once a picture has opened, so that a mistyped name does not wait for a download.
         let mut loaded = None;
         let mut bar = None;
@@ -55,7 +59,7 @@ impl Check {
             };
             let pipeline = match &loaded {
                 Some(pipeline) => pipeline,
-                None => &*loaded.insert(app.pipeline()?),
+                None => &*loaded.insert(app.pipeline(&station)?),
             };
             let bar = bar.get_or_insert_with(|| app.console.bar("checking", self.frames.len() as u64, "{pos}/{len}"));
             let view = camera
@@ -69,8 +73,10 @@ impl Check {
             }
             let record = event.finish();
             let others = if paths.len() > 1 { format!(" and {} more", paths.len() - 1) } else { String::new() };
-            app.console
-                .result(outlet.send(&record)?, format_args!("{}{others}  {}", paths[0].display(), summary(&record)))?;
+            app.console.result(
+                outlet.send(record.clone())?,
+                format_args!("{}{others}  {}", paths[0].display(), summary(&record)),
+            )?;
         }
         Ok(())
     }

@@ -66,6 +66,10 @@ impl Console {
     }
 }
 
+pub fn local_time(time: jiff::Timestamp) -> String {
+    time.to_zoned(jiff::tz::TimeZone::system()).strftime("%F %T").to_string()
+}
+
 /// A time in a video, as `1:02.5` or `1:01:02.5`.
 pub fn clock(time: Duration) -> String {
     let (seconds, tenths) = (time.as_secs(), time.subsec_millis() / 100);

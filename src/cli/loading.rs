@@ -39,18 +39,24 @@ impl Choice {
 }
 
 impl App {
+    /// The config's projector is for the config's model, and not for one of another `name`.
+    fn projector_for(&self, name: Option<&str>) -> Option<&Path> {
+        self.mmproj.as_deref().or(self.config.mmproj.as_deref().filter(|_| name.is_none()))
+    }
+
     /// The model of this `name`, or else the one in use.
     pub(super) fn choose_model(&self, library: &Library, name: Option<&str>) -> Result<Choice> {
-        let name = name.or(self.config.model.as_deref()).unwrap_or(catalog::DEFAULT);
-        Choice::of(library, name, self.config.mmproj.as_deref())
+        let projector = self.projector_for(name);
+        Choice::of(library, name.or(self.config.model.as_deref()).unwrap_or(catalog::DEFAULT), projector)
     }
 
     /// The user's own files at `path`, or else those in use.
     pub(super) fn files(&self, path: Option<&str>) -> Result<Files> {
+        let projector = self.projector_for(path);
         let path = path
             .or(self.config.model.as_deref())
             .context("name a GGUF file with its --mmproj, or a Hugging Face folder")?;
-        Ok(Files::new(Path::new(path), self.config.mmproj.as_deref())?)
+        Ok(Files::new(Path::new(path), projector)?)
     }
 
     /// Loads the model in use, first pulling or importing it if it has never been installed.

@@ -3,19 +3,25 @@
 mod ask;
 mod check;
 mod console;
+mod doctor;
 mod eval;
 mod events;
 mod loading;
 mod models;
-mod outlet;
+mod replay;
+mod setup;
 mod watch;
 
+use std::fs::{DirBuilder, File};
+use std::io::Write;
 use std::net::{SocketAddr, TcpListener};
 use std::num::NonZeroU8;
-use std::path::PathBuf;
+use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
+use std::sync::Arc;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use clap::{Args, Parser, Subcommand};
 use console::Console;
 use tracing_subscriber::EnvFilter;
@@ -27,8 +33,10 @@ use crate::config::Config;
 use crate::detector::Detector;
 use crate::kind::Kind;
 use crate::looks::Tools;
-use crate::pipeline::Pipeline;
-use crate::server;
+use crate::outlet::Outlet;
+use crate::pipeline::{Camera, Pipeline};
+use crate::server::{self, Entrance};
+use crate::station::Station;
 use crate::store::Store;
 use crate::validation::{Calibration, CalibrationFile};
 
@@ -51,7 +59,7 @@ struct Options {
     #[arg(long, global = true)]
     json: bool,
     /// A TOML file of cameras and settings; options given here win over it
-    #[arg(long, global = true, value_name = "FILE")]
+    #[arg(long, global = true, value_name = "FILE", env = "WATCHPOST_CONFIG")]
     config: Option<PathBuf>,
     /// Where records are kept [default: watchpost in the user's data folder]
     #[arg(long, global = true, value_name = "DIR")]
@@ -72,22 +80,30 @@ struct Options {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Write a commented config, to --config or else to watchpost.toml
+    Init(setup::Init),
+    /// Check the config, the cameras, the models, the sinks and the disk
+    Doctor,
     /// Watch video files or cameras, and print their events
     Watch(watch::Watch),
     /// Report what is in view in still pictures
     Check(check::Check),
     /// Print the model's own answer to a prompt, unchecked
     Ask(ask::Ask),
-    /// Serve the model over HTTP, as OpenAI's chat completions
+    /// Serve the review page, and the model as OpenAI's chat completions
     Serve {
-        /// A loopback address and port [default: 127.0.0.1:8080]
+        /// An address and port; any but loopback needs [users] in --config [default: 127.0.0.1:8080]
         #[arg(long, value_name = "ADDR")]
         listen: Option<SocketAddr>,
     },
     /// Fetch, import, list, verify and remove models
     #[command(subcommand)]
     Models(models::Models),
-    /// Act on recorded events
+    /// Let cameras alert
+    Arm(setup::Arming),
+    /// Have cameras only log, but for falls and fire
+    Disarm(setup::Arming),
+    /// List, show, export, label, purge and replay recorded events
     #[command(subcommand)]
     Events(events::Events),
     /// Measure a model on labelled pictures
@@ -97,8 +113,10 @@ enum Command {
 
 /// The settings in force, and the terminal.
 struct App {
-    config: Config,
-    console: Console,
+    config: Arc<Config>,
+    /// From the command line.
+    mmproj: Option<PathBuf>,
+    console: Arc<Console>,
 }
 
 impl App {
@@ -115,7 +133,7 @@ impl App {
         Ok(cpu)
     }
 
-    fn pipeline(&self) -> Result<Pipeline> {
+    fn pipeline(&self, station: &Station) -> Result<Pipeline> {
         let (own, model) = (self.config.calibration()?, self.model()?);
         let (detector, questions) = (self.detector(model.cpu())?, self.config.questions());
         let setup = CalibrationFile::new(model.identity(), detector.as_ref().map(Detector::identity), &questions);
@@ -127,16 +145,48 @@ impl App {
             ));
         }
         let tools = Tools { calibration: calibration.into(), detector, questions };
-        Pipeline::new(model, tools, self.config.policy(), self.config.titles())
+        Pipeline::new(model, tools, self.config.policy(), station.hushes.clone(), self.config.titles())
+    }
+
+    fn data_folder(&self) -> Result<PathBuf> {
+        let folder = self.config.data.clone().or_else(|| Some(dirs::data_local_dir()?.join("watchpost")));
+        folder.context("this user has no data folder; name one with --data")
     }
 
     fn store(&self) -> Result<Store> {
-        let folder = self.config.data.clone().or_else(|| Some(dirs::data_local_dir()?.join("watchpost")));
-        Store::open(&folder.context("this user has no data folder; name one with --data")?)
+        Store::open(&self.data_folder()?, self.config.storage()?)
     }
 
-    fn listen(&self, address: SocketAddr, worker: &Worker) -> Result<TcpListener> {
-        let listener = server::bind(address)?;
+    /// For looking at events: a mistyped folder is not created, and no event is open that nobody is watching.
+    fn existing_store(&self) -> Result<Store> {
+        let folder = self.data_folder()?;
+        ensure!(Store::exists(&folder), "there are no records in {}; check --data and --config", folder.display());
+        let store = self.store()?;
+        store.recover().map(drop).unwrap_or_else(|error| self.console.note(format_args!("{error:#}")));
+        Ok(store)
+    }
+
+    fn station(&self, cameras: &[Camera], configured: bool) -> Result<Arc<Station>> {
+        Station::new(self.config.clone(), self.store()?, cameras, configured).map(Arc::new)
+    }
+
+    fn outlet(&self, station: &Arc<Station>) -> Result<Outlet> {
+        let console = self.console.clone();
+        Outlet::open(station.clone(), Arc::new(move |text| console.note(text)))
+    }
+
+    /// Writes a file that only its owner can read, and says so.
+    fn save_private(&self, folder: &Path, name: &str, bytes: &[u8]) -> Result<()> {
+        let (path, folder) = (folder.join(name), DirBuilder::new().recursive(true).mode(0o700).create(folder));
+        let file =
+            folder.and_then(|()| File::options().create(true).truncate(true).write(true).mode(0o600).open(&path));
+        file.and_then(|mut file| file.write_all(bytes)).with_context(|| format!("cannot write {}", path.display()))?;
+        self.console.note(format_args!("wrote {}", path.display()));
+        Ok(())
+    }
+
+    fn listen(&self, entrance: &Entrance, worker: &Worker) -> Result<TcpListener> {
+        let listener = entrance.bind()?;
         self.console.note(format_args!(
             "serving {} at http://{}",
             worker.model().identity().name,
@@ -145,8 +195,12 @@ impl App {
         Ok(listener)
     }
 
-    fn run(&self, command: Command) -> Result<()> {
+    fn run(&self, command: Command, config_path: Option<PathBuf>) -> Result<()> {
         match command {
+            Command::Init(init) => init.run(self, config_path),
+            Command::Doctor => doctor::run(self),
+            Command::Arm(cameras) => cameras.run(self, true),
+            Command::Disarm(cameras) => cameras.run(self, false),
             Command::Watch(watch) => watch.run(self),
             Command::Check(check) => check.run(self),
             Command::Ask(ask) => ask.run(self),
@@ -154,9 +208,13 @@ impl App {
             Command::Events(events) => events.run(self),
             Command::Eval(eval) => eval.run(self),
             Command::Serve { listen } => {
-                let address = server::check_address(listen.or(self.config.listen).unwrap_or(DEFAULT_ADDRESS.parse()?))?;
-                let worker = Worker::start(self.model()?)?;
-                server::serve(self.listen(address, &worker)?, worker)
+                let entrance =
+                    Entrance::new(listen.or(self.config.listen).unwrap_or(DEFAULT_ADDRESS.parse()?), &self.config)?;
+                let (station, worker) = (self.station(&[], false)?, Worker::start(self.model()?)?);
+                station.store.recover()?;
+                let listener = self.listen(&entrance, &worker)?;
+                let _ = sd_notify::notify(&[sd_notify::NotifyState::Ready]);
+                server::serve(listener, entrance, worker, station)
             }
         }
     }
@@ -166,7 +224,7 @@ impl Options {
     fn config(self) -> Result<Config> {
         let mut config = self.config.as_deref().map(Config::read).transpose()?.unwrap_or_default();
         // The projector in the file is for the model in the file.
-        config.mmproj = self.mmproj.or(config.mmproj.filter(|_| self.model.is_none()));
+        config.mmproj = config.mmproj.filter(|_| self.model.is_none());
         config.model = self.model.or(config.model);
         config.detector.model = self.detector.or(config.detector.model);
         config.data = self.data.or(config.data);
@@ -176,7 +234,7 @@ impl Options {
 }
 
 pub fn run() -> ExitCode {
-    let Cli { command, options } = Cli::parse();
+    let Cli { command, mut options } = Cli::parse();
     let filter = EnvFilter::try_from_env("WATCHPOST_LOG").unwrap_or_else(|_| EnvFilter::new("watchpost=warn"));
     tracing_subscriber::fmt()
         .with_env_filter(filter)
@@ -184,13 +242,9 @@ pub fn run() -> ExitCode {
         .with_writer(std::io::stderr)
         .init();
 
-    let console = Console::new(options.json);
-    match options.config() {
-        Ok(config) => {
-            let app = App { config, console };
-            let outcome = app.run(command);
-            app.console.conclude(outcome)
-        }
-        Err(error) => console.conclude(Err(error)),
-    }
+    let (console, mmproj) = (Arc::new(Console::new(options.json)), options.mmproj.take());
+    // That command writes the file.
+    let new_config = options.config.take_if(|_| matches!(command, Command::Init(_)));
+    let app = options.config().map(|config| App { config: config.into(), mmproj, console: console.clone() });
+    console.conclude(app.and_then(|app| app.run(command, new_config)))
 }

@@ -17,7 +17,7 @@ pub enum Models {
         /// [default: the model and the detector in use]
         name: Option<String>,
     },
-    /// Check and install your own GGUF pair or Hugging Face folder; the originals can then be deleted
+    /// Check and install your own GGUF pair or Hugging Face folder
     Import {
         /// A GGUF file, with --mmproj, or a folder [default: --model]
         #[arg(value_name = "MODEL")]
@@ -86,7 +86,7 @@ impl Models {
                 own.try_for_each(|name| list_own(app, library, &name))
             }
             Self::Verify { name } => {
-                let chosen = name.is_some() || app.config.model.is_some() || app.config.mmproj.is_some();
+                let chosen = name.is_some() || app.config.model.is_some() || app.mmproj.is_some();
                 let installed = if chosen { Vec::new() } else { library.names() };
                 let names = installed
                     .iter()

@@ -9,11 +9,13 @@ use serde::Deserialize;
 use toml::Spanned;
 use watchpost_capture::Source;
 
+use super::secret::Secret;
 use super::values::{Phrase, Seconds, Sensitivity};
 use super::{Config, Mistake, known};
 use crate::geometry::Polygon;
 use crate::motion::MotionSettings;
 use crate::pipeline::{Camera, CameraView};
+use crate::policy::{Hours, Period};
 use crate::tracker::{MAX_ZONES, Zone};
 
 const DEFAULT_LINGER: Duration = Duration::from_secs(60);
@@ -24,7 +26,13 @@ const PLACE_WORDS: usize = 5;
 #[serde(deny_unknown_fields, expecting = "a table such as [cameras.porch], with a `source` in it")]
 pub(super) struct CameraSettings {
     /// It may hold a password, so nothing here can be printed.
-    source: Spanned<String>,
+    source: Spanned<Secret>,
+    main: Option<Secret>,
+    password: Option<Secret>,
+    #[serde(default)]
+    udp: bool,
+    cooldown_s: Option<Seconds>,
+    schedule: Option<Vec<Period>>,
     place: Option<Phrase<PLACE_WORDS>>,
     sensitivity: Option<Sensitivity>,
     linger_s: Option<Seconds>,
@@ -87,8 +95,19 @@ impl Config {
                 .map(|zone| zone.get_ref().as_str().into())
                 .collect(),
             linger: own.and_then(|own| own.linger_s).map_or(DEFAULT_LINGER, |linger| linger.0),
+            hours: Hours {
+                schedule: own.and_then(|own| own.schedule.as_ref()).unwrap_or(&self.alerts.schedule).clone(),
+                cooldown: own
+                    .and_then(|own| own.cooldown_s)
+                    .or(self.alerts.cooldown_s)
+                    .map_or(Duration::ZERO, |cooldown| cooldown.0),
+            },
             own_kinds: self.kinds.iter().filter(|(_, kind)| applies(&kind.cameras)).map(|(&kind, _)| kind).collect(),
         })
+    }
+
+    pub fn camera_names(&self) -> Vec<String> {
+        self.cameras.keys().cloned().collect()
     }
 
     /// The view that `--camera` names.
@@ -104,18 +123,33 @@ impl Config {
             let source = Source::parse(source)?;
             let (base, taken) = (source.name(), |name: &String| cameras.iter().any(|camera| camera.view.name == *name));
             let mut names = std::iter::once(base.clone()).chain((2..).map(|number| format!("{base}-{number}")));
-            cameras
-                .push(Camera { view: self.view(&names.find(|name| !taken(name)).unwrap_or_default(), false), source });
+            cameras.push(Camera {
+                view: self.view(&names.find(|name| !taken(name)).unwrap_or_default(), false),
+                source,
+                main: None,
+            });
         }
         for (name, settings) in self.cameras.iter().filter(|_| sources.is_empty()) {
-            let source = match settings.source.get_ref().trim() {
-                address if address.contains("://") => Source::parse(address),
-                path => Source::parse(&self.folder.join(path).to_string_lossy()),
+            let stream = |secret, key| {
+                let mut source = match self.reveal(secret, format_args!("cameras.{name}.{key}"))?.trim() {
+                    address if address.contains("://") || address.starts_with("gst:") => Source::parse(address),
+                    path => Source::parse(&self.folder.join(path).to_string_lossy()),
+                }
+                .with_context(|| format!("camera {name:?}"))?;
+                if let Some(password) = &settings.password {
+                    source = source.with_password(&self.reveal(password, format_args!("cameras.{name}.password"))?);
+                }
+                anyhow::Ok(if settings.udp { source.over_udp() } else { source })
             };
-            cameras.push(Camera {
-                source: source.with_context(|| format!("camera {name:?}"))?,
-                view: self.view(name, true),
-            });
+            let (source, main) = (
+                stream(settings.source.get_ref(), "source")?,
+                settings.main.as_ref().map(|main| stream(main, "main")).transpose()?,
+            );
+            ensure!(
+                main.as_ref().is_none_or(|main| main.is_live() && source.is_live()),
+                "camera {name:?}: `main` is for a live camera's second stream"
+            );
+            cameras.push(Camera { source, main, view: self.view(name, true) });
         }
         ensure!(
             !cameras.is_empty(),

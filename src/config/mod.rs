@@ -1,6 +1,9 @@
 //! The TOML file of cameras and settings.
 
 mod cameras;
+mod edit;
+mod secret;
+mod services;
 #[cfg(test)]
 mod tests;
 mod values;
@@ -15,16 +18,17 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, ensure};
 use cameras::CameraSettings;
+pub use edit::Shapes;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
+use services::{EndpointSettings, MqttSettings, StorageSettings, UserSettings};
 use toml::Spanned;
-use values::{Phrase, Sensitivity};
-
+use values::{Phrase, Seconds, Sensitivity};
 use watchpost_models::catalog;
 
 use crate::analyzer::Questions;
 use crate::kind::Kind;
-use crate::policy::{Policy, Rule, Severity};
+use crate::policy::{Period, Policy, Rule, Severity};
 use crate::validation::{CalibrationFile, Inference};
 use crate::wording::TITLE_WORDS;
 
@@ -40,6 +44,9 @@ pub struct Config {
     pub data: Option<PathBuf>,
     pub threads: Option<NonZeroU8>,
     pub listen: Option<SocketAddr>,
+    /// Names besides its addresses that the server answers to.
+    pub hosts: Vec<String>,
+    name: Option<Phrase<8>>,
     pub detector: DetectorSettings,
     calibration: Option<PathBuf>,
     sensitivity: Option<Sensitivity>,
@@ -47,6 +54,13 @@ pub struct Config {
     kinds: BTreeMap<Kind, KindSettings>,
     rules: BTreeMap<String, RuleSettings>,
     cameras: BTreeMap<String, CameraSettings>,
+    storage: Option<StorageSettings>,
+    users: BTreeMap<String, UserSettings>,
+    mqtt: Option<MqttSettings>,
+    webhooks: BTreeMap<String, EndpointSettings>,
+    ntfy: BTreeMap<String, EndpointSettings>,
+    #[serde(skip)]
+    pub path: Option<PathBuf>,
     /// Relative paths start here.
     #[serde(skip)]
     folder: PathBuf,
@@ -64,6 +78,8 @@ pub struct DetectorSettings {
 struct AlertSettings {
     kinds: Option<Vec<Spanned<Kind>>>,
     severity: BTreeMap<Spanned<Kind>, Severity>,
+    cooldown_s: Option<Seconds>,
+    schedule: Vec<Period>,
 }
 
 #[derive(Deserialize)]
@@ -88,6 +104,8 @@ struct RuleSettings {
     zones: Vec<Spanned<String>>,
     #[serde(default)]
     irreversible: bool,
+    #[serde(default)]
+    when_armed: bool,
 }
 
 struct Mistake {
@@ -101,6 +119,19 @@ impl Mistake {
     }
 }
 
+/// The nearest of `choices` to `wrong`, if one is near, and otherwise all of them.
+fn suggest(wrong: &str, choices: &[String]) -> String {
+    let likeness = |choice: &&String| {
+        let (wrong, choice) = (wrong.to_lowercase(), choice.to_lowercase());
+        let shortened = wrong.len() > 2 && choice.starts_with(&wrong);
+        strsim::normalized_damerau_levenshtein(&wrong, &choice).max(if shortened { 0.6 } else { 0.0 })
+    };
+    match choices.iter().max_by(|a, b| likeness(a).total_cmp(&likeness(b))).filter(|nearest| likeness(nearest) > 0.5) {
+        Some(nearest) => format!("did you mean `{nearest}`?"),
+        None => format!("choose from {}", choices.join(", ")),
+    }
+}
+
 /// Fails at the first of `names` that is not one of `choices`.
 fn known<'a, T: PartialEq + Display + 'a>(
     what: &str,
@@ -109,8 +140,9 @@ fn known<'a, T: PartialEq + Display + 'a>(
 ) -> Result<(), Mistake> {
     let choices: Vec<T> = choices.collect();
     let Some(name) = names.into_iter().find(|name| !choices.contains(name.get_ref())) else { return Ok(()) };
-    let choices = choices.iter().map(T::to_string).collect::<Vec<_>>().join(", ");
-    let remedy = if choices.is_empty() { "none is defined".into() } else { format!("choose from {choices}") };
+    let choices: Vec<String> = choices.iter().map(T::to_string).collect();
+    let remedy =
+        if choices.is_empty() { "none is defined".into() } else { suggest(&name.get_ref().to_string(), &choices) };
     Err(Mistake::at(name, format!("there is no {what} \"{}\"; {remedy}", name.get_ref())))
 }
 
@@ -132,6 +164,13 @@ fn parse<T: DeserializeOwned>(text: &str, check: impl Fn(&T) -> Result<(), Mista
         let quoted = message.strip_prefix("invalid type: string").and_then(|rest| rest.rsplit_once(", expected"));
         let message = quoted
             .map_or_else(|| message.clone(), |(_, expected)| format!("invalid type: a string, expected{expected}"));
+        let message = match message.strip_prefix("unknown field `").and_then(|rest| rest.split_once("`, expected")) {
+            Some((key, keys)) => format!(
+                "unknown field `{key}`; {}",
+                suggest(key, &keys.split('`').skip(1).step_by(2).map(String::from).collect::<Vec<_>>())
+            ),
+            None => message,
+        };
         let words = message
             .split_whitespace()
             .map(|word| if word.contains('@') || word.contains("://") { "(an address)" } else { word });
@@ -143,10 +182,24 @@ fn unspanned<T: Clone>(values: &[Spanned<T>]) -> Vec<T> {
     values.iter().map(|value| value.get_ref().clone()).collect()
 }
 
+/// The text of a new config, with a camera for each of `sources`.
+pub fn starter(sources: &[String]) -> Result<String> {
+    let mut text = include_str!("starter.toml").to_owned();
+    for (number, typed) in (1..).zip(sources) {
+        let source = match watchpost_capture::Source::parse(typed)?.is_live() {
+            true => typed.clone(),
+            false => std::path::absolute(typed)?.to_string_lossy().into(),
+        };
+        text += &format!("\n[cameras.camera{number}]\nsource = {}\n", toml_edit::Value::from(source));
+    }
+    Ok(text)
+}
+
 impl Config {
     pub fn read(path: &Path) -> Result<Self> {
         let read = || Self::parse(&read_text(path)?, path.parent().unwrap_or(path));
-        read().with_context(|| format!("cannot use the config {}", path.display()))
+        let config = read().with_context(|| format!("cannot use the config {}", path.display()))?;
+        Ok(Self { path: Some(path.into()), ..config })
     }
 
     fn parse(text: &str, folder: &Path) -> Result<Self> {
@@ -170,7 +223,7 @@ impl Config {
 
     /// What no single value can know: that each name is defined.
     fn check(&self) -> Result<(), Mistake> {
-        let kinds = || Kind::BUILT_IN.into_iter().chain(self.kinds.keys().copied());
+        let kinds = || self.kinds();
         let (cameras, zones) =
             (|| self.cameras.keys().cloned(), || self.cameras.values().flat_map(|camera| camera.zones.keys().cloned()));
         for (count, (kind, settings)) in (1..).zip(&self.kinds) {
@@ -199,7 +252,17 @@ impl Config {
                 ));
             }
         }
+        known("camera", self.users.values().flat_map(|user| user.cameras.iter().flatten()), cameras())?;
         self.cameras.values().try_for_each(CameraSettings::check)
+    }
+
+    /// What this box is called.
+    pub fn name(&self) -> &str {
+        self.name.as_ref().map_or("watchpost", |name| &name.0)
+    }
+
+    pub fn kinds(&self) -> impl Iterator<Item = Kind> {
+        Kind::BUILT_IN.into_iter().chain(self.kinds.keys().copied())
     }
 
     pub fn policy(&self) -> Policy {
@@ -212,6 +275,7 @@ impl Config {
             run: rule.run.get_ref().clone(),
             folder: std::path::absolute(self.folder.join(".")).unwrap_or_else(|_| self.folder.clone()),
             irreversible: rule.irreversible,
+            when_armed: rule.when_armed,
         };
         Policy {
             kinds: self.alerts.kinds.as_deref().map(unspanned),

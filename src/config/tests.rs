@@ -54,9 +54,10 @@ fn a_file_reads_the_same_however_it_was_saved() {
 #[test]
 fn a_mistake_is_named_with_its_line_and_without_a_password() {
     for (right, wrong, expected) in [
-        ("sensitivity = 1", "sensitivty = 1", "line 10: unknown field `sensitivty`"),
+        ("sensitivity = 1", "sensitivty = 1", "line 10: unknown field `sensitivty`; did you mean `sensitivity`?"),
         ("0.25", "25", "line 2: 25 is not from 0 to 1"),
-        ("'person'", "'people'", "line 5: there is no kind \"people\""),
+        ("'person'", "'people'", "line 5: there is no kind \"people\"; choose from fire, fall, person"),
+        ("'person'", "'persno'", "line 5: there is no kind \"persno\"; did you mean `person`?"),
         ("/main'", "/main", "line 9: "),
         ("[cameras.porch]\nsource", "[cameras]\na_porch", "line 9: invalid type"),
         (
@@ -99,4 +100,47 @@ fn a_fall_is_urgent_and_held_wherever_it_is_and_however_quiet_people_are() {
 fn sources_with_one_name_are_told_apart() {
     let cameras = Config::default().cameras(&["a/door.mp4".into(), "b/door.mp4".into()]).unwrap();
     assert_eq!([&cameras[0].view.name, &cameras[1].view.name], ["door", "door-2"]);
+}
+
+#[test]
+fn the_starter_is_sound_with_every_example_switched_on() {
+    let text = starter(&["rtsp://a:it's \"x\"@cam/1".into()]).unwrap();
+    let examples = text.lines().map(|line| {
+        line.strip_prefix("# ")
+            .filter(|line| line.starts_with('[') || line.contains(" = ") && !line.contains("Any"))
+            .unwrap_or(line)
+    });
+    let config = Config::parse(&examples.collect::<Vec<_>>().join("\n"), Path::new("")).unwrap();
+    assert_eq!(config.camera_names(), ["camera1", "porch"]);
+    let findings = after(
+        Standard::InView,
+        &[&[(Kind::Person, 3.0), (Kind::Fire, 3.0), (Kind::Vehicle, 3.0), (Kind::Animal, 3.0)]],
+    );
+    assert_eq!(
+        config.policy().alerting(findings.ledger(), &[]),
+        [(Kind::Fire, Severity::Urgent), (Kind::Person, Severity::Notice)]
+    );
+    assert_eq!(
+        format!("{:#}", config.cameras(&[]).unwrap_err()),
+        "the config's cameras.porch.password: the variable PORCH_PASSWORD is not set"
+    );
+}
+
+#[test]
+fn saving_shapes_changes_nothing_else_and_never_breaks_the_file() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("site.toml");
+    std::fs::write(&path, format!("\u{feff}{SAMPLE}").replace('\n', " # note\r\n")).unwrap();
+    let (config, shape) = (Config::read(&path).unwrap(), [[0.0, 0.0], [0.1, 0.0], [0.1, 0.7]]);
+    let save = |zones| {
+        config.save_shapes(
+            "porch",
+            &serde_json::from_value(serde_json::json!({ "masks": [shape], "zones": zones })).unwrap(),
+        )
+    };
+    assert!(format!("{:#}", save(serde_json::json!({})).unwrap_err()).contains("there is no zone \"front_door\""));
+    let view = save(serde_json::json!({ "front_door": shape, "a.b \"c\"": shape })).unwrap();
+    let (text, again) = (std::fs::read_to_string(&path).unwrap(), Config::read(&path).unwrap());
+    assert!(view.zones.len() == 2 && format!("{view:?}") == format!("{:?}", again.view("porch", true)));
+    assert!(text.matches("# note").count() == SAMPLE.lines().count() && again.policy() == config.policy(), "{text}");
 }

@@ -2,10 +2,12 @@
 
 mod fit;
 mod labels;
+mod replay;
 mod score;
 
 pub use fit::fit;
 pub use labels::{Label, read_labels};
+pub use replay::Recorded;
 pub use score::{Score, cross_validate, score};
 
 use crate::validation::Sighting;

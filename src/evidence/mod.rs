@@ -3,6 +3,7 @@
 mod colour;
 mod contrast;
 mod crop;
+pub mod encode;
 mod readability;
 mod shot;
 
@@ -10,4 +11,4 @@ pub use colour::{has_colour, share_of_colour};
 pub use contrast::levels;
 pub use crop::{Framing, QUARTERS, crop_around};
 pub use readability::{Clarity, Unreadable, is_corrupt, readability, readability_of_cells, sharpness};
-pub use shot::Shot;
+pub use shot::{Shot, sha256};

@@ -1,4 +1,4 @@
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 use std::time::Duration;
 
 use sha2::{Digest, Sha256};
@@ -22,22 +22,20 @@ pub struct Shot {
     /// The file or the camera's address, without any password.
     pub source: Arc<str>,
     pixels: Pixels,
-    sha256: OnceLock<[u8; 32]>,
+}
+
+/// Of the rows of each plane in turn, in hexadecimal.
+pub fn sha256(picture: &Picture) -> String {
+    hex::encode(picture.rows().fold(Sha256::new(), Digest::chain_update).finalize())
 }
 
 impl Shot {
     pub fn of_frame(frame: Frame, order: usize, time: Duration, source: Arc<str>) -> Self {
-        Self { order, time, source, pixels: Pixels::Frame(frame), sha256: OnceLock::new() }
+        Self { order, time, source, pixels: Pixels::Frame(frame) }
     }
 
     pub fn of_still(still: Still, order: usize, source: &str) -> Self {
-        Self {
-            order,
-            time: Duration::ZERO,
-            source: source.into(),
-            pixels: Pixels::Still(still.into()),
-            sha256: OnceLock::new(),
-        }
+        Self { order, time: Duration::ZERO, source: source.into(), pixels: Pixels::Still(still.into()) }
     }
 
     pub fn picture(&self) -> Picture<'_> {
@@ -59,9 +57,14 @@ impl Shot {
         }
     }
 
-    /// Of the decoded, upright pixels, plane by plane.
-    pub fn sha256(&self) -> [u8; 32] {
-        *self.sha256.get_or_init(|| self.picture().rows().fold(Sha256::new(), Digest::chain_update).finalize().into())
+    /// Lends the picture with `masks` painted, which is the only way that it may be kept or shown.
+    pub fn with_masks<T>(&self, masks: &[Polygon], work: impl FnOnce(&Picture) -> T) -> T {
+        work(&self.masked(masks).as_ref().map_or_else(|| self.picture(), Canvas::picture))
+    }
+
+    /// Of the decoded, upright and masked pixels.
+    pub fn sha256(&self, masks: &[Polygon]) -> String {
+        self.with_masks(masks, sha256)
     }
 
     /// None if there is nothing to paint.

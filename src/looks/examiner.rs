@@ -11,7 +11,7 @@ use crate::detector::{Detection, Detector};
 use crate::evidence::{Framing, Shot, Unreadable, crop_around, levels, readability};
 use crate::geometry::{Polygon, Region};
 use crate::kind::Kind;
-use crate::record::Work;
+use crate::record::{Asked, Work};
 use crate::validation::{Calibration, Sighting};
 
 /// The side of the square whose area the detector sees of a region.
@@ -79,6 +79,7 @@ impl<'a> Examiner<'a> {
     /// None if there is no detector.
     pub(super) fn detect(&mut self, shot: &Shot, crop: Region, side: usize) -> Result<Option<Vec<Detection>>> {
         let Some(detector) = &self.tools.detector else { return Ok(None) };
+        let _span = tracing::debug_span!("detect").entered();
         let (began, crop) = (Instant::now(), crop.pixels(shot.size()));
         let levels = self.with_picture(shot, |picture| levels(&picture, crop));
         let found = self.with_picture(shot, |picture| detector.detect(&picture, crop, levels, side))?;
@@ -99,7 +100,8 @@ impl<'a> Examiner<'a> {
         let (reading, cost) = self.with_picture(shot, |picture| {
             questions.ask(model, Image { picture, crop, levels, detail: Detail::Low }, topics)
         })?;
-        self.work.asked(shot, self.masks, cost, levels, baseline_for.map(|shot| shot.order));
+        let asked = Asked { topics: topics.iter().map(|topic| topic.name()).collect(), margins: reading.margins() };
+        self.work.asked(shot, self.masks, (asked, cost), levels, baseline_for.map(|shot| shot.order));
         self.work.questions.extend(
             topics
                 .iter()

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use jiff::Timestamp;
+use jiff::{Timestamp, Zoned};
 use uuid::Uuid;
 
 use super::{CameraView, Pipeline, Report};
@@ -11,7 +11,7 @@ use crate::detector::Detector;
 use crate::evidence::Shot;
 use crate::kind::Kind;
 use crate::looks::Seen;
-use crate::policy::Severity;
+use crate::policy::{Hush, Severity};
 use crate::record::{Action, Record, RuleState, SCHEMA, Trail, Work, seconds};
 use crate::tracker::Zone;
 use crate::validation::{Answer, Findings, Inference, Ledger};
@@ -24,12 +24,21 @@ pub struct Moment {
     pub wall: Timestamp,
 }
 
+/// Where an event's pictures come from.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Feed {
+    Stills,
+    File,
+    Live,
+}
+
 /// What a revision is worth publishing for.
 #[derive(Clone, Debug, Default, PartialEq)]
 struct Gist {
     kinds: Vec<Kind>,
     title: Option<String>,
     alerting: Vec<(Kind, Severity)>,
+    hushed: Vec<(Kind, Hush)>,
     inferences: Vec<Inference>,
     zones: usize,
     risen: bool,
@@ -38,7 +47,7 @@ struct Gist {
 pub struct Event<'a> {
     pipeline: &'a Pipeline,
     view: &'a CameraView,
-    still: bool,
+    feed: Feed,
     id: Uuid,
     revision: u32,
     pub findings: Findings,
@@ -57,11 +66,11 @@ pub struct Event<'a> {
 }
 
 impl<'a> Event<'a> {
-    pub fn new(pipeline: &'a Pipeline, view: &'a CameraView, still: bool) -> Self {
+    pub fn new(pipeline: &'a Pipeline, view: &'a CameraView, feed: Feed) -> Self {
         Self {
             pipeline,
             view,
-            still,
+            feed,
             id: Uuid::now_v7(),
             revision: 0,
             findings: Findings::new(pipeline.tools.calibration.clone()),
@@ -82,9 +91,10 @@ impl<'a> Event<'a> {
 
     /// Gives back what was seen, with the answer for each kind that was judged.
     pub fn add(&mut self, Report { mut seen, work, queue, total }: Report) -> (Seen, BTreeMap<Kind, Answer>) {
-        if !self.still {
+        if self.feed != Feed::Stills {
             self.trail.trim(&self.findings.ledger().frames(), true);
         }
+        self.trail.release_pixels(&self.findings.ledger().frames());
         self.trail.add(work, queue, total);
         // A repeated frame must not confirm itself. Someone who lies quite still gives no other, so an emergency may.
         let routine = seen.sightings.iter_mut().filter(|each| !each.kind.is_emergency());
@@ -103,7 +113,7 @@ impl<'a> Event<'a> {
     /// Enters a frame that no model was shown.
     pub fn exhibit(&mut self, shot: &Shot) {
         let mut work = Work::default();
-        work.frame(shot, &[]);
+        work.frame(shot, &self.view.motion.masks);
         self.trail.frames = work.frames;
     }
 
@@ -127,25 +137,51 @@ impl<'a> Event<'a> {
         let (place, zones, titles) = (self.view.place.as_deref(), &self.view.zones[..], &self.pipeline.titles);
         let words = Words::of(
             self.ledger(),
-            Setting { still: self.still, place, zones, titles, many: &self.many, risen: self.risen, withdrawn },
+            Setting {
+                still: self.feed == Feed::Stills,
+                place,
+                zones,
+                titles,
+                many: &self.many,
+                risen: self.risen,
+                withdrawn,
+            },
         );
         words.or_else(|| self.notice.clone().map(|(words, _)| words))
     }
 
-    fn gist(&self) -> Gist {
+    /// Why `kind` is only logged. What has once alerted in this event goes on doing so.
+    fn hush(&self, kind: Kind, at: Duration) -> Option<Hush> {
+        if self.told.alerting.iter().any(|(told, _)| told.subject() == kind.subject()) {
+            return None;
+        }
+        self.pipeline.hushes.of(
+            &self.view.name,
+            &self.view.hours,
+            kind,
+            at,
+            (self.feed == Feed::Live).then(Zoned::now).as_ref(),
+        )
+    }
+
+    fn gist(&self, at: Duration) -> Gist {
         let (ledger, kinds) = (self.ledger(), self.ledger().kinds());
+        let mut alerting = self.pipeline.policy.alerting(ledger, &self.view.alert_zones);
+        let mut hushed = Vec::new();
+        alerting.retain(|&(kind, _)| self.hush(kind, at).inspect(|&reason| hushed.push((kind, reason))).is_none());
         Gist {
             risen: self.risen,
             title: self.words(&[]).map(|words| words.title),
-            alerting: self.pipeline.policy.alerting(ledger, &self.view.alert_zones),
+            alerting,
+            hushed,
             inferences: ledger.inferences().filter(|each| !matches!(each, Inference::Moved(..))).collect(),
             zones: kinds.iter().flat_map(|&kind| ledger.zones(kind)).count(),
             kinds,
         }
     }
 
-    pub fn has_news(&self) -> bool {
-        self.gist() != self.told
+    pub fn has_news(&self, at: Duration) -> bool {
+        self.gist(at) != self.told
     }
 
     pub fn was_raised(&self) -> bool {
@@ -153,14 +189,25 @@ impl<'a> Event<'a> {
     }
 
     /// Takes the policy's actions for this revision. Gives its severity, and whether it sounds.
-    fn act(&mut self, gist: &Gist, withdrawn: &[Kind]) -> (Severity, bool) {
+    fn act(&mut self, gist: &Gist, withdrawn: &[Kind], at: Duration) -> (Severity, bool) {
         let (revision, ledger) = (self.revision, self.findings.ledger());
+        let (hushes, camera) = (&self.pipeline.hushes, &self.view.name);
         let severities =
             gist.alerting.iter().map(|&(_, severity)| severity).chain(self.notice.as_ref().map(|notice| notice.1));
         let severity = severities.max().unwrap_or(Severity::None);
         if !withdrawn.is_empty() {
             self.actions.push(Action::Withdraw { revision, kinds: withdrawn.into() });
             self.sounded = self.sounded.min(severity);
+            let sounded =
+                withdrawn.iter().filter(|&&kind| self.told.alerting.iter().any(|(told, _)| told.subject() == kind));
+            sounded.for_each(|&kind| hushes.note_withdrawal(camera, kind));
+        }
+        if let Some(&(_, reason)) = gist.hushed.iter().find(|hushed| !self.told.hushed.contains(hushed)) {
+            self.actions.push(Action::Hush {
+                revision,
+                reason,
+                kinds: gist.hushed.iter().map(|&(kind, _)| kind).collect(),
+            });
         }
         // A fire after a fall is no louder, and must be heard all the same.
         let new_emergency = |&(kind, severity): &(Kind, Severity)| {
@@ -176,8 +223,13 @@ impl<'a> Event<'a> {
                 kinds: gist.alerting.iter().map(|&(kind, _)| kind).collect(),
             });
             self.sounded = severity;
+            // Stills have no time to count a cooldown in.
+            gist.alerting
+                .iter()
+                .filter(|_| self.feed != Feed::Stills)
+                .for_each(|&(kind, _)| hushes.note_sound(camera, kind, at));
         }
-        for rule in &self.pipeline.policy.rules {
+        for rule in self.pipeline.policy.rules.iter().filter(|rule| !rule.when_armed || hushes.is_armed(camera)) {
             let done = self
                 .actions
                 .iter()
@@ -193,18 +245,18 @@ impl<'a> Event<'a> {
     /// The next revision. Only the first one's `start` counts.
     pub fn revise(&mut self, start: Moment, at: Duration, end: Option<Moment>) -> Record {
         self.revision += 1;
-        let (gist, start) = (self.gist(), *self.start.get_or_insert(start));
+        let (gist, start) = (self.gist(at), *self.start.get_or_insert(start));
         let withdrawn: Vec<Kind> =
             self.told.kinds.iter().copied().filter(|&kind| !self.ledger().asserts(kind)).collect();
-        let ((severity, notify), (verdict, reason)) = (self.act(&gist, &withdrawn), self.findings.verdict());
+        let ((severity, notify), (verdict, reason)) = (self.act(&gist, &withdrawn, at), self.findings.verdict());
         let (title, description) = self.words(&withdrawn).map(|words| (words.title, words.description)).unzip();
         let (mut trail, calibration) = (self.trail.clone(), &self.pipeline.tools.calibration);
-        if !self.still {
+        if self.feed != Feed::Stills {
             trail.trim(&self.findings.ledger().frames(), false);
         }
         let kinds = gist.kinds.clone();
         self.told = gist;
-        Record {
+        let record = Record {
             schema: SCHEMA,
             id: self.id,
             revision: self.revision,
@@ -215,6 +267,7 @@ impl<'a> Event<'a> {
             start_time: start.wall,
             end_time: end.map(|end| end.wall.max(start.wall)),
             at_time: Timestamp::now(),
+            interrupted: false,
             kinds,
             withdrawn,
             uncalibrated: Kind::BUILT_IN
@@ -233,6 +286,10 @@ impl<'a> Event<'a> {
             claims: self.ledger().records(),
             actions: self.actions.clone(),
             trail,
-        }
+        };
+        // The record now holds these pixels until they are stored.
+        let handed_on = |order| record.has_evidence() && record.trail.has_frame(order);
+        self.trail.frames.iter_mut().filter(|frame| handed_on(frame.order)).for_each(|frame| frame.shot = None);
+        record
     }
 }

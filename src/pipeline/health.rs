@@ -66,6 +66,10 @@ impl Health {
         }
     }
 
+    pub fn is_reported(&self) -> bool {
+        self.loss.is_some_and(|loss| loss.reported)
+    }
+
     pub fn finish(&mut self) -> Option<Turn> {
         self.loss.take().filter(|loss| loss.last >= loss.start + BLIP).map(Turn::Over)
     }

@@ -4,6 +4,7 @@ mod agenda;
 mod episode;
 mod event;
 mod health;
+mod outage;
 mod stills;
 mod watcher;
 
@@ -13,6 +14,7 @@ use std::sync::mpsc::{self, Receiver};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
+pub use outage::Outage;
 pub use stills::StillEvent;
 pub use watcher::Watcher;
 use watchpost_capture::Source;
@@ -22,13 +24,15 @@ use crate::analyzer::Worker;
 use crate::kind::Kind;
 use crate::looks::{Examiner, Look, Seen, Tools};
 use crate::motion::MotionSettings;
-use crate::policy::Policy;
+use crate::policy::{Hours, Hushes, Policy};
 use crate::record::Work;
 use crate::tracker::Zone;
 
 #[derive(Clone, Debug)]
 pub struct Camera {
     pub source: Source,
+    /// A sharper stream of the same view, opened only while something is going on.
+    pub main: Option<Source>,
     pub view: Arc<CameraView>,
 }
 
@@ -42,6 +46,7 @@ pub struct CameraView {
     pub zones: Vec<Zone>,
     pub alert_zones: Vec<Arc<str>>,
     pub linger: Duration,
+    pub hours: Hours,
     /// The user's own kinds that are looked for here.
     pub own_kinds: Vec<Kind>,
 }
@@ -51,6 +56,7 @@ pub struct Pipeline {
     worker: Worker,
     tools: Arc<Tools>,
     policy: Policy,
+    hushes: Arc<Hushes>,
     titles: BTreeMap<Kind, String>,
 }
 
@@ -78,8 +84,14 @@ impl Pending {
 
 impl Pipeline {
     /// `titles` name the user's own kinds.
-    pub fn new(model: Model, tools: Tools, policy: Policy, titles: BTreeMap<Kind, String>) -> Result<Self> {
-        Ok(Self { worker: Worker::start(model)?, tools: tools.into(), policy, titles })
+    pub fn new(
+        model: Model,
+        tools: Tools,
+        policy: Policy,
+        hushes: Arc<Hushes>,
+        titles: BTreeMap<Kind, String>,
+    ) -> Result<Self> {
+        Ok(Self { worker: Worker::start(model)?, tools: tools.into(), policy, hushes, titles })
     }
 
     pub fn worker(&self) -> &Worker {

@@ -7,7 +7,7 @@ use anyhow::Result;
 use jiff::Timestamp;
 use watchpost_capture::Still;
 
-use super::event::{Event, Moment};
+use super::event::{Event, Feed, Moment};
 use super::{CameraView, Pipeline};
 use crate::evidence::Shot;
 use crate::looks::Look;
@@ -18,20 +18,21 @@ pub struct StillEvent<'a> {
     view: &'a Arc<CameraView>,
     quiet: Option<Shot>,
     event: Event<'a>,
-    hashes: Vec<[u8; 32]>,
+    hashes: Vec<String>,
 }
 
 impl<'a> StillEvent<'a> {
     /// `quiet` must be frame 0.
     pub fn new(pipeline: &'a Pipeline, view: &'a Arc<CameraView>, quiet: Option<Shot>) -> Self {
-        Self { pipeline, view, quiet, event: Event::new(pipeline, view, true), hashes: Vec::new() }
+        Self { pipeline, view, quiet, event: Event::new(pipeline, view, Feed::Stills), hashes: Vec::new() }
     }
 
     /// Each still is read on its own, as in calibration. Stills have no times, so they tell no story.
     pub fn add(&mut self, still: Still, source: &str) -> Result<()> {
         let shot = Shot::of_still(still, self.hashes.len() + usize::from(self.quiet.is_some()), source);
-        let repeats = self.hashes.contains(&shot.sha256());
-        self.hashes.push(shot.sha256());
+        let hash = shot.sha256(&self.view.motion.masks);
+        let repeats = self.hashes.contains(&hash);
+        self.hashes.push(hash);
         if !repeats {
             self.event.add(self.pipeline.look(Look::Still { shot, quiet: self.quiet.clone() }, self.view)?);
             self.event.ledger().kinds().into_iter().for_each(|kind| {

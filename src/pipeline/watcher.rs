@@ -10,7 +10,7 @@ use watchpost_capture::Frame;
 
 use super::agenda::Agenda;
 use super::episode::Episode;
-use super::event::{Event, Moment};
+use super::event::{Event, Feed, Moment};
 use super::health::{Health, Turn};
 use super::{Camera, Pending, Pipeline};
 use crate::evidence::{Clarity, Shot, Unreadable, is_corrupt, readability_of_cells};
@@ -35,6 +35,7 @@ pub struct Watcher<'a> {
     pipeline: &'a Pipeline,
     camera: &'a Camera,
     publish: Publish<'a>,
+    feed: Feed,
     source: Arc<str>,
     /// The source time of the run's first frame, and its time on the wall.
     origin: Moment,
@@ -44,6 +45,9 @@ pub struct Watcher<'a> {
     /// The last second's samples, and whether the latest could be read.
     recent: HistoryBuf<Shot, 6>,
     readable: bool,
+    /// The same from the main stream, while that has a frame to offer.
+    sharper: HistoryBuf<Shot, 6>,
+    offered: Option<Frame>,
     gate: MotionGate,
     tracker: Tracker,
     agenda: Agenda,
@@ -63,6 +67,7 @@ impl<'a> Watcher<'a> {
             pipeline,
             camera,
             publish,
+            feed: if camera.source.is_live() { Feed::Live } else { Feed::File },
             source: camera.source.to_string().into(),
             origin: Moment { source: offset, wall: Timestamp::now() },
             now: offset,
@@ -70,6 +75,8 @@ impl<'a> Watcher<'a> {
             next_sample: Duration::ZERO,
             recent: HistoryBuf::new(),
             readable: false,
+            sharper: HistoryBuf::new(),
+            offered: None,
             gate: MotionGate::new(camera.view.motion.clone()),
             tracker: Tracker::default(),
             agenda: Agenda::default(),
@@ -90,6 +97,13 @@ impl<'a> Watcher<'a> {
         // A little early, so that timestamps that round down do not cost a whole frame.
         self.next_sample = self.now + SAMPLE_PERIOD.mul_f32(0.95);
         self.sample(Shot::of_frame(frame, self.frames - 1, self.now, self.source.clone()))?;
+        match self.offered.take().zip(self.camera.main.as_ref()) {
+            Some((frame, main)) => {
+                self.sharper.write(Shot::of_frame(frame, self.frames, self.now, main.to_string().into()));
+                self.frames += 1;
+            }
+            None => self.sharper.clear(),
+        }
         self.follow_tracks(false)?;
         if let (Some(_), Some(earlier), Some(latest)) = (&self.pending, self.recent.oldest(), self.recent.recent()) {
             self.tracker.keep(earlier, latest);
@@ -100,6 +114,25 @@ impl<'a> Watcher<'a> {
         self.look()?;
         self.collect(!self.camera.source.is_live())?;
         if self.pending.is_none() { self.settle() } else { Ok(()) }
+    }
+
+    /// Gives the main stream's frame that goes with the next one observed.
+    pub fn offer_sharper(&mut self, frame: Option<Frame>) {
+        self.offered = frame;
+    }
+
+    /// The latest frame that motion has read.
+    pub fn latest(&self) -> Option<&Shot> {
+        self.recent.recent()
+    }
+
+    /// Whether something is going on, which may become an alert.
+    pub fn is_busy(&self) -> bool {
+        self.episode.is_some() || self.tracker.tracks().next().is_some()
+    }
+
+    pub fn can_see(&self) -> bool {
+        !self.health.is_reported()
     }
 
     /// Ends any open event, because the frames have ended.
@@ -122,6 +155,7 @@ impl<'a> Watcher<'a> {
     }
 
     fn sample(&mut self, shot: Shot) -> Result<()> {
+        let _span = tracing::debug_span!("motion").entered();
         let mut motion = self.gate.observe(&shot.picture(), self.now);
         let clarity = self.gate.cells().map(|(levels, size)| readability_of_cells(levels, size));
         // A picture does not become corrupt without changing.
@@ -152,7 +186,7 @@ impl<'a> Watcher<'a> {
             (Turn::Over(loss), _) => (loss, Some(self.moment(loss.last))),
             (Turn::Lost, None) => return Ok(()),
             (Turn::Lost, Some(after)) => {
-                self.outage.insert(Event::new(self.pipeline, &self.camera.view, false)).exhibit(after);
+                self.outage.insert(Event::new(self.pipeline, &self.camera.view, self.feed)).exhibit(after);
                 let before = self.recent.recent().filter(|_| self.readable && self.tracker.admits_loss());
                 self.urgent = before.map(|before| Look::Loss {
                     before: before.clone(),
@@ -175,7 +209,7 @@ impl<'a> Watcher<'a> {
 
     fn open(&mut self) -> &mut Episode<'a> {
         let view = &self.camera.view;
-        self.episode.get_or_insert_with(|| Episode::new(Event::new(self.pipeline, view, false), view, self.now))
+        self.episode.get_or_insert_with(|| Episode::new(Event::new(self.pipeline, view, self.feed), view, self.now))
     }
 
     /// Tells the episode where the tracks are, and which have ended. With `last` set, they all have.
@@ -235,7 +269,10 @@ impl<'a> Watcher<'a> {
 
     fn track_look(&mut self) -> Option<Look> {
         let mut plan = self.tracker.plan()?;
-        let shots = plan.kept.take().map_or_else(|| self.recent.oldest_ordered().cloned().collect(), Vec::from);
+        // Only for a closer look at a known subject. A first look is held against the quiet view, which is not as sharp.
+        let samples = if plan.kind.is_some() && self.sharper.is_full() { &self.sharper } else { &self.recent };
+        let shots: Vec<Shot> = plan.kept.take().map_or_else(|| samples.oldest_ordered().cloned().collect(), Vec::from);
+        tracing::debug!(source = shots.last().map(|shot: &Shot| &*shot.source), "looking at a track");
         let (quiet, same_light) = (self.agenda.quiet.clone(), !self.agenda.relit);
         Some(Look::Track(TrackLook { plan, shots, quiet, same_light, known: self.known() }.into()))
     }
@@ -269,7 +306,8 @@ impl<'a> Watcher<'a> {
     }
 
     fn tell(&mut self) -> Result<()> {
-        let Some(start) = self.episode.as_ref().filter(|episode| episode.event.has_news()).map(Episode::start) else {
+        let Some(start) = self.episode.as_ref().filter(|episode| episode.event.has_news(self.now)).map(Episode::start)
+        else {
             return Ok(());
         };
         let (start, now) = (self.moment(start), self.now);

@@ -1,13 +1,17 @@
 //! Which events notify, how loudly, and what else is done. Only the config decides this, never a model's words.
 
+mod hush;
 mod rule;
 mod runner;
+mod schedule;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+pub use hush::{Hours, Hush, Hushes};
 pub use rule::Rule;
 pub use runner::Runner;
+pub use schedule::Period;
 use serde::{Deserialize, Serialize};
 
 use crate::kind::Kind;

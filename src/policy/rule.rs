@@ -17,6 +17,8 @@ pub struct Rule {
     pub folder: PathBuf,
     /// It needs a grounded inference, and then waits for a person.
     pub irreversible: bool,
+    /// It does not run while its camera is disarmed.
+    pub when_armed: bool,
 }
 
 impl Rule {

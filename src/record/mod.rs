@@ -7,10 +7,10 @@ use jiff::Timestamp;
 use serde::Serialize;
 pub use trail::Trail;
 use uuid::Uuid;
-pub use work::Work;
+pub use work::{Asked, FrameTrail, Transform, Work};
 
 use crate::kind::Kind;
-use crate::policy::Severity;
+use crate::policy::{Hush, Severity};
 use crate::validation::{ClaimRecord, Verdict};
 
 /// Changes only when a field is removed or changes its meaning.
@@ -28,6 +28,8 @@ pub struct Record {
     pub start_time: Timestamp,
     pub end_time: Option<Timestamp>,
     pub at_time: Timestamp,
+    /// Set by the store, on the revision that ends an event whose process was killed.
+    pub interrupted: bool,
     pub kinds: Vec<Kind>,
     /// What the last revision asserted, and this one takes back.
     pub withdrawn: Vec<Kind>,
@@ -47,13 +49,38 @@ pub struct Record {
     pub trail: Trail,
 }
 
+impl Record {
+    /// Whether its frames are worth their room on the disk.
+    pub fn has_evidence(&self) -> bool {
+        self.alert || !self.kinds.is_empty()
+    }
+}
+
 /// Something that the policy did, in this revision or an earlier one.
 #[derive(Clone, Debug, Serialize)]
 #[serde(tag = "action", rename_all = "lowercase")]
 pub enum Action {
-    Alert { revision: u32, severity: Severity, kinds: Vec<Kind> },
-    Withdraw { revision: u32, kinds: Vec<Kind> },
-    Rule { revision: u32, rule: String, state: RuleState, rests_on: Vec<String> },
+    Alert {
+        revision: u32,
+        severity: Severity,
+        kinds: Vec<Kind>,
+    },
+    /// These would have alerted.
+    Hush {
+        revision: u32,
+        reason: Hush,
+        kinds: Vec<Kind>,
+    },
+    Withdraw {
+        revision: u32,
+        kinds: Vec<Kind>,
+    },
+    Rule {
+        revision: u32,
+        rule: String,
+        state: RuleState,
+        rests_on: Vec<String>,
+    },
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]

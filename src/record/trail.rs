@@ -11,6 +11,8 @@ use crate::analyzer::PROMPT_REVISION;
 
 /// Besides those that claims cite, an event remembers this many of its latest frames, which later claims may.
 const RECENT_FRAMES: usize = 48;
+/// Of this many it holds the pixels too.
+const HELD_FRAMES: usize = 3;
 
 #[derive(Clone, Debug, Serialize)]
 pub struct Trail {
@@ -110,6 +112,18 @@ impl Trail {
 
     pub fn has_frame(&self, order: usize) -> bool {
         self.frames.iter().any(|frame| frame.order == order)
+    }
+
+    /// Lets go of the pixels of all frames but those that are `cited`, the latest few, and their quiet views.
+    pub fn release_pixels(&mut self, cited: &[usize]) {
+        let latest = self.frames.iter().rev().take(HELD_FRAMES).map(|frame| frame.order);
+        let held: Vec<usize> = latest.chain(cited.iter().copied()).collect();
+        for frame in &mut self.frames {
+            let mut orders = frame.views.iter().filter_map(|view| view.baseline_for).chain([frame.order]);
+            if !orders.any(|order| held.contains(&order)) {
+                frame.shot = None;
+            }
+        }
     }
 
     /// An event can last for days. This keeps the frames that are `cited`, a few `recent` ones, and their quiet views.

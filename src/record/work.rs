@@ -3,13 +3,14 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use watchpost_kernels::pixels::{self, Levels, Rect, Size};
 use watchpost_models::{Cost, Detail};
 
 use super::seconds;
 use crate::evidence::Shot;
 use crate::geometry::Polygon;
+use crate::kind::Kind;
 
 #[derive(Clone, Debug, Serialize)]
 pub struct FrameTrail {
@@ -18,6 +19,7 @@ pub struct FrameTrail {
     /// The file or the camera's address, without any password.
     pub source: String,
     pub time_s: f64,
+    /// Of the pixels once they are masked.
     pub sha256: String,
     pub pixel_format: String,
     pub original_size: [usize; 2],
@@ -27,6 +29,9 @@ pub struct FrameTrail {
     pub masks: Vec<Polygon>,
     /// Empty for a frame that no model was shown.
     pub views: Vec<View>,
+    /// Held until it has been stored, or is unlikely to be cited. It is not masked.
+    #[serde(skip)]
+    pub shot: Option<Shot>,
 }
 
 #[derive(Clone, Debug, Serialize)]
@@ -37,9 +42,18 @@ pub struct View {
     pub detail: Option<Detail>,
     /// For a view of the quiet frame: the `order` of the frame that it was compared with.
     pub baseline_for: Option<usize>,
+    #[serde(flatten)]
+    pub asked: Option<Asked>,
 }
 
+/// What the model was asked of a view, and how it leaned.
 #[derive(Clone, Debug, Serialize)]
+pub struct Asked {
+    pub topics: Vec<&'static str>,
+    pub margins: BTreeMap<Kind, f32>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(tag = "op", rename_all = "lowercase")]
 pub enum Transform {
     Crop {
@@ -51,7 +65,7 @@ pub enum Transform {
     Resize {
         width: usize,
         height: usize,
-        filter: &'static str,
+        filter: String,
     },
     /// The levels, from 0 to 1, that were made black and white.
     Stretch {
@@ -62,7 +76,7 @@ pub enum Transform {
 
 fn transforms(view: &pixels::View, levels: Levels) -> Vec<Transform> {
     let pixels::View { crop: Rect { x, y, width, height }, ref sizes, interpolation, .. } = *view;
-    let resize = |&Size { width, height }| Transform::Resize { width, height, filter: interpolation.name() };
+    let resize = |&Size { width, height }| Transform::Resize { width, height, filter: interpolation.name().into() };
     let stretch = (levels != Levels::FULL).then_some(Transform::Stretch { black: levels.black, white: levels.white });
     std::iter::once(Transform::Crop { x, y, width, height }).chain(sizes.iter().map(resize)).chain(stretch).collect()
 }
@@ -84,13 +98,14 @@ impl Work {
                 order: shot.order,
                 source: shot.source.to_string(),
                 time_s: seconds(shot.time),
-                sha256: hex::encode(shot.sha256()),
+                sha256: shot.sha256(masks),
                 pixel_format: format!("{:?}", shot.picture().format()).to_lowercase(),
                 // Orientations from 5 on exchange the sides.
                 original_size: if orientation >= 5 { [height, width] } else { [width, height] },
                 orientation,
                 masks: masks.into(),
                 views: Vec::new(),
+                shot: Some(shot.clone()),
             });
             self.frames.len() - 1
         });
@@ -110,12 +125,20 @@ impl Work {
             transforms: transforms(&pixels::View::resized(crop, size), levels),
             detail: None,
             baseline_for: None,
+            asked: None,
         };
         self.frame(shot, masks).views.push(view);
         self.detecting += time;
     }
 
-    pub fn asked(&mut self, shot: &Shot, masks: &[Polygon], cost: Cost, levels: Levels, baseline_for: Option<usize>) {
+    pub fn asked(
+        &mut self,
+        shot: &Shot,
+        masks: &[Polygon],
+        (asked, cost): (Asked, Cost),
+        levels: Levels,
+        baseline_for: Option<usize>,
+    ) {
         for (rendering, tile) in cost.renderings.iter().flat_map(|each| each.tiles.iter().map(move |tile| (each, tile)))
         {
             let view = View {
@@ -123,6 +146,7 @@ impl Work {
                 transforms: transforms(tile, levels),
                 detail: Some(rendering.detail),
                 baseline_for,
+                asked: Some(asked.clone()),
             };
             self.frame(shot, masks).views.push(view);
         }

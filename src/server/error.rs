@@ -16,6 +16,15 @@ impl ApiError {
         Self { status, message: message.to_string() }
     }
 
+    pub fn missing(what: &str) -> Self {
+        Self::new(StatusCode::NOT_FOUND, format!("there is no such {what}"))
+    }
+
+    /// For what could not be done as it was asked.
+    pub fn refused(error: anyhow::Error) -> Self {
+        Self::invalid(format!("{error:#}"))
+    }
+
     pub fn invalid(message: impl ToString) -> Self {
         Self::new(StatusCode::BAD_REQUEST, message)
     }
@@ -27,6 +36,12 @@ impl From<Error> for ApiError {
             Error::PromptTooLong { .. } | Error::Request(_) => Self::invalid(error),
             _ => Self::new(StatusCode::INTERNAL_SERVER_ERROR, error),
         }
+    }
+}
+
+impl From<anyhow::Error> for ApiError {
+    fn from(error: anyhow::Error) -> Self {
+        Self::new(StatusCode::INTERNAL_SERVER_ERROR, format!("{error:#}"))
     }
 }
 

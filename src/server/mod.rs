@@ -1,71 +1,92 @@
-//! The model over HTTP, in the shape of OpenAI's API.
+//! HTTP: the model in the shape of OpenAI's API, the review page, and metrics.
 
+mod access;
+mod cameras;
 mod chat;
 mod error;
+mod events;
+mod metrics;
 mod request;
 
-use std::net::{IpAddr, SocketAddr, TcpListener};
+use std::net::TcpListener;
 use std::sync::Arc;
 
-use anyhow::{Context, Result, ensure};
-use axum::extract::{DefaultBodyLimit, Request};
-use axum::http::uri::Authority;
+pub use access::{Entrance, Role, User};
+use anyhow::Result;
+use axum::extract::DefaultBodyLimit;
 use axum::http::{StatusCode, header};
-use axum::middleware::{self, Next};
-use axum::response::Response;
-use axum::routing::{get, post};
-use axum::{Json, Router};
+use axum::routing::{get, post, put};
+use axum::{Json, Router, middleware};
 use error::ApiError;
 use serde_json::json;
 use tokio::sync::Semaphore;
 
 use crate::analyzer::Worker;
+use crate::station::Station;
 
 const MAX_BODY_BYTES: usize = 32 << 20;
+const MAX_FORM_BYTES: usize = 256 << 10;
 /// Requests being read, waiting or running. With the limit on a body, this bounds memory.
 const MAX_REQUESTS: usize = 16;
+/// Threads that read the store and encode pictures for the page.
+const PAGE_THREADS: usize = 4;
+
+/// Each one's path, type and content.
+const PAGE: [(&str, &str, &str); 6] = [
+    ("/", "text/html; charset=utf-8", include_str!("page/index.html")),
+    ("/style.css", "text/css", include_str!("page/style.css")),
+    ("/app.js", "text/javascript", include_str!("page/app.js")),
+    ("/common.js", "text/javascript", include_str!("page/common.js")),
+    ("/events.js", "text/javascript", include_str!("page/events.js")),
+    ("/cameras.js", "text/javascript", include_str!("page/cameras.js")),
+];
 
 #[derive(Clone)]
 struct Shared {
     worker: Worker,
+    station: Arc<Station>,
     places: Arc<Semaphore>,
 }
 
-/// Claims the address, so that a mistake in it shows before the model is fetched.
-pub fn bind(address: SocketAddr) -> Result<TcpListener> {
-    ensure!(
-        address.ip().is_loopback(),
-        "cannot listen on {address}: the server has no login, so it keeps to this machine; \
-         use 127.0.0.1 and reach it through an SSH tunnel"
-    );
-    TcpListener::bind(address).with_context(|| format!("cannot listen on {address}"))
-}
-
-/// Fails as [`bind`] would. A port is not held while the model loads, since callers would wait on it with no answer.
-pub fn check_address(address: SocketAddr) -> Result<SocketAddr> {
-    bind(address).map(|_| address)
+impl Shared {
+    /// Runs what may wait for the disk, away from the thread that serves.
+    async fn aside<T: Send + 'static>(
+        self,
+        work: impl FnOnce(&Station) -> Result<T, ApiError> + Send + 'static,
+    ) -> Result<T, ApiError> {
+        tokio::task::spawn_blocking(move || work(&self.station)).await.map_err(anyhow::Error::from)?
+    }
 }
 
 /// Serves until the process ends.
-pub fn serve(listener: TcpListener, worker: Worker) -> Result<()> {
-    let routes = Router::new()
+pub fn serve(listener: TcpListener, entrance: Entrance, worker: Worker, station: Arc<Station>) -> Result<()> {
+    let page = PAGE.into_iter().fold(Router::new(), |routes, (path, kind, content)| {
+        routes.route(path, get(move || async move { ([(header::CONTENT_TYPE, kind)], content) }))
+    });
+    let routes = page
+        .route("/api/events", get(events::list))
+        .route("/api/events.csv", get(events::export))
+        .route("/api/events/{id}", get(events::show))
+        .route("/api/events/{id}/thumbnail", get(events::thumbnail))
+        .route("/api/events/{id}/clip", get(events::clip))
+        .route("/api/events/{id}/frames/{order}", get(events::frame))
+        .route("/api/events/{id}/marks", post(events::mark))
+        .route("/api/events/{id}/confirm", post(events::confirm))
+        .route("/api/station", get(cameras::station))
+        .route("/api/camera/picture", get(cameras::picture))
+        .route("/api/camera/armed", put(cameras::arm))
+        .route("/api/camera/shapes", put(cameras::reshape))
+        .route("/metrics", get(metrics::metrics))
         .route("/health", get(async || Json(json!({ "status": "ok" }))))
-        .route("/v1/chat/completions", post(chat::complete))
-        .fallback(async || ApiError::new(StatusCode::NOT_FOUND, "the paths are /health and /v1/chat/completions"))
-        .layer(DefaultBodyLimit::max(MAX_BODY_BYTES))
-        .layer(middleware::from_fn(local_host_only))
-        .with_state(Shared { worker, places: Arc::new(Semaphore::new(MAX_REQUESTS)) });
+        .layer(DefaultBodyLimit::max(MAX_FORM_BYTES))
+        .route("/v1/chat/completions", post(chat::complete).layer(DefaultBodyLimit::max(MAX_BODY_BYTES)))
+        .fallback(async || {
+            ApiError::new(StatusCode::NOT_FOUND, "the page is at /, and the model at /v1/chat/completions")
+        })
+        .layer(middleware::from_fn_with_state(entrance, access::guard))
+        .with_state(Shared { worker, station, places: Arc::new(Semaphore::new(MAX_REQUESTS)) });
     listener.set_nonblocking(true)?;
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let runtime =
+        tokio::runtime::Builder::new_current_thread().max_blocking_threads(PAGE_THREADS).enable_all().build()?;
     runtime.block_on(async { Ok(axum::serve(tokio::net::TcpListener::from_std(listener)?, routes).await?) })
-}
-
-/// A web page can point its own name at this machine, but it cannot hide that name.
-async fn local_host_only(request: Request, next: Next) -> Result<Response, ApiError> {
-    let authority = request.headers().get(header::HOST).and_then(|host| Authority::try_from(host.as_bytes()).ok());
-    let host = authority.as_ref().map_or("", |authority| authority.host().trim_matches(['[', ']']));
-    if host.eq_ignore_ascii_case("localhost") || host.parse::<IpAddr>().is_ok() {
-        return Ok(next.run(request).await);
-    }
-    Err(ApiError::new(StatusCode::FORBIDDEN, "address this server as localhost or by its IP address"))
 }

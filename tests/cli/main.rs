@@ -2,9 +2,12 @@
 
 mod bad_input;
 mod check;
+mod page;
 mod pairs;
 mod serve;
+mod service;
 mod stage;
+mod storage;
 mod stories;
 mod watch;
 
@@ -81,6 +84,12 @@ impl Running {
         std::iter::from_fn(move || lines.recv_timeout(std::time::Duration::from_secs(120)).ok())
     }
 
+    /// Asks it to stop, which it must do cleanly.
+    fn terminate(&mut self) {
+        assert!(Command::new("sh").args(["-c", &format!("kill {}", self.0.id())]).status().unwrap().success());
+        assert!(self.0.wait().unwrap().success());
+    }
+
     fn stdout(&mut self) -> impl Iterator<Item = String> + use<> {
         Self::lines(self.0.stdout.take().unwrap())
     }
@@ -94,6 +103,13 @@ impl Drop for Running {
     fn drop(&mut self) {
         let _ = self.0.kill().and_then(|()| self.0.wait());
     }
+}
+
+#[track_caller]
+fn wait_until<T>(what: &str, mut ready: impl FnMut() -> Option<T>) -> T {
+    let tries =
+        std::iter::repeat_with(|| ready().ok_or_else(|| std::thread::sleep(std::time::Duration::from_millis(50))));
+    tries.take(1500).flatten().next().unwrap_or_else(|| panic!("waited in vain for {what}"))
 }
 
 fn sample(name: &str) -> String {

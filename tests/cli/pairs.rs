@@ -31,7 +31,7 @@ fn sees_the_squirrel(mut command: Command) -> String {
 }
 
 #[test]
-#[ignore = "scripts/conformance runs it"]
+#[ignore = "scripts/test-heavy runs it"]
 fn a_pair_is_checked_once_and_then_only_loaded() {
     let site = Site::new();
     for (model, projector) in [("model-f16", "pairs/mmproj-early"), ("model-q4", "pairs/mmproj")] {
@@ -47,7 +47,7 @@ fn a_pair_is_checked_once_and_then_only_loaded() {
 }
 
 #[test]
-#[ignore = "scripts/conformance runs it"]
+#[ignore = "scripts/test-heavy runs it"]
 fn every_command_refuses_a_projector_of_another_model() {
     let (site, clip) = (Site::new(), sample("tree.avi"));
     for (projector, cause) in [
@@ -75,7 +75,7 @@ fn every_command_refuses_a_projector_of_another_model() {
 }
 
 #[test]
-#[ignore = "scripts/conformance runs it"]
+#[ignore = "scripts/test-heavy runs it"]
 fn an_import_survives_a_kill_a_rival_and_damage() {
     let site = Site::new();
     let import = || Running::of(with_pair(&site, &["models", "import", "--name", "Porch"], "model-q4", "pairs/mmproj"));
@@ -96,11 +96,14 @@ fn an_import_survives_a_kill_a_rival_and_damage() {
     let verify = || with_own_library(&site, &["models", "verify"]).output().unwrap().status.success();
     assert!(!verify() && import().0.wait().unwrap().success() && verify());
     assert!(with_own_library(&site, &["models", "remove", "porch"]).status().unwrap().success());
-    assert!(!site.path("models/porch.pack").exists() && !site.path("models/.import").exists());
+    let left = fs::read_dir(site.path("models")).unwrap().map(|entry| entry.unwrap().metadata().unwrap().len());
+    assert!(left.sum::<u64>() < 100_000 && !site.path("models/.import").exists());
+    let again = with_pair(&site, &["models", "import", "--bits", "4"], "model-q4", "pairs/mmproj").output().unwrap();
+    assert!(text(&again.stderr).contains("it is in Q4_0 already"), "{again:?}");
 }
 
 #[test]
-#[ignore = "scripts/conformance runs it"]
+#[ignore = "scripts/test-heavy runs it"]
 fn the_small_variant_is_the_one_that_was_calibrated() {
     let site = Site::new();
     let output =

@@ -3,16 +3,18 @@ use serde_json::{Value, json};
 
 use crate::{Running, Site, sample};
 
-struct Server {
+pub struct Server {
     _process: Running,
-    url: String,
-    agent: ureq::Agent,
+    pub url: String,
+    pub agent: ureq::Agent,
 }
 
 impl Server {
-    fn start(site: &Site, arguments: &[&str]) -> Self {
+    pub fn start(site: &Site, arguments: &[&str]) -> Self {
         let mut process = site.spawn(&[arguments, &["--listen", "127.0.0.1:0"]].concat());
         let url = process.stderr().find_map(|line| Some(line.split_once(" at ")?.1.to_owned())).unwrap();
+        // Read and dropped, so that a full pipe never holds it up.
+        drop(process.stdout());
         Self { _process: process, url, agent: ureq::Agent::config_builder().http_status_as_error(false).build().into() }
     }
 

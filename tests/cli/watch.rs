@@ -1,5 +1,4 @@
 use std::fs;
-use std::process::Command;
 
 use serde_json::{Value, json};
 use watchpost_capture::testing::{Clip, RtspOptions, RtspServer, render};
@@ -7,7 +6,7 @@ use watchpost_capture::testing::{Clip, RtspOptions, RtspServer, render};
 use crate::{Site, parse, sample, text};
 
 /// Encodes the first `frames` of a sample clip anew.
-fn excerpt(site: &Site, name: &str, frames: u32, file: &str) {
+pub fn excerpt(site: &Site, name: &str, frames: u32, file: &str) {
     let decode = format!(
         "filesrc location=\"{}\" ! decodebin ! videoconvert ! videorate ! video/x-raw,format=I420,framerate=10/1",
         sample(name)
@@ -106,9 +105,8 @@ fn a_camera_alerts_comes_back_after_a_restart_and_stops_cleanly() {
     let second = next(false);
     assert!(second["id"] != first["id"] && second["start_s"].as_f64() > first["at_s"].as_f64());
 
-    assert!(Command::new("sh").args(["-c", &format!("kill {}", watch.0.id())]).status().unwrap().success());
+    watch.terminate();
     assert_eq!(next(true)["id"], second["id"]);
-    assert!(watch.0.wait().unwrap().success());
     let notes = notes.collect::<String>();
     assert!(notes.contains("trying again") && !notes.contains("ss:word"), "{notes}");
 }

@@ -1,4 +1,4 @@
-//! A copy of a picture with parts painted out.
+//! A copy of a picture which may have parts painted out.
 
 use std::ops::Range;
 
@@ -30,6 +30,17 @@ impl Canvas {
             }
         }
         Self { format, colour: picture.colour(), size, planes }
+    }
+
+    /// From what [`Picture::rows`] gives, end to end. None if that is too short.
+    pub fn from_rows(format: Format, colour: Colour, size: Size, mut rows: &[u8]) -> Option<Self> {
+        let mut planes: [(Vec<u8>, usize); 3] = Default::default();
+        for site in format.last_sites() {
+            let stride = site.offset + size.width.div_ceil(site.across).checked_sub(1)?.checked_mul(site.step)? + 1;
+            planes[site.plane] =
+                (rows.split_off(..stride.checked_mul(size.height.div_ceil(site.down))?)?.into(), stride);
+        }
+        (size.height > 0).then_some(Self { format, colour, size, planes })
     }
 
     pub fn picture(&self) -> Picture<'_> {

@@ -63,6 +63,11 @@ pub(super) struct Site {
 }
 
 impl Format {
+    /// Each plane's last channel, which has the last byte of each row.
+    pub(super) fn last_sites(self) -> impl Iterator<Item = &'static Site> {
+        self.sites().chunk_by(|a, b| a.plane == b.plane).filter_map(<[Site]>::last)
+    }
+
     pub(super) fn sites(self) -> &'static [Site] {
         const fn site(plane: usize, offset: usize, step: usize, across: usize, down: usize) -> Site {
             Site { plane, offset, step, across, down }
@@ -177,9 +182,7 @@ impl<'a> Picture<'a> {
 
     /// The rows of each plane in turn, without the padding between them.
     pub fn rows(&self) -> impl Iterator<Item = &'a [u8]> {
-        // A plane's last channel has the last byte of each row.
-        let last_sites = self.format.sites().chunk_by(|a, b| a.plane == b.plane).filter_map(<[Site]>::last);
-        last_sites.flat_map(|site| {
+        self.format.last_sites().flat_map(|site| {
             let (Plane { bytes, stride }, Size { width, height }) = (self.planes[site.plane], self.channel(site).size);
             (0..height).map(move |y| &bytes[y * stride..][..site.offset + (width - 1) * site.step + 1])
         })

@@ -75,6 +75,8 @@ pub(super) struct Prompt<'a> {
     pub next: usize,
     /// Whether the template ends within a line, so that the answer begins with a space.
     pub mid_line: bool,
+    /// Whether the template has begun some reasoning, which comes before the answer.
+    pub thinks: bool,
 }
 
 impl Prompt<'_> {
@@ -184,7 +186,8 @@ impl Model {
             json!({ "role": message.role, "content": message.parts.iter().map(&mut stand_in).collect::<Vec<_>>() })
         });
         let markup = self.vocabulary.render(&messages.collect())?;
-        let prompt = Prompt { mid_line: !markup.ends_with(char::is_whitespace), ..Prompt::default() };
+        let (mid_line, thinks) = (!markup.ends_with(char::is_whitespace), markup.ends_with("<think>\n"));
+        let prompt = Prompt { mid_line, thinks, ..Prompt::default() };
         let mut builder = Builder { model: self, texts, images: images.into_iter(), prompt };
         builder.markup(&markup)?;
         // An answer about a picture that the model never saw would be invented.

@@ -36,6 +36,9 @@ impl Model {
     /// The prompt for one question, with its answer begun.
     pub(super) fn asking<'a>(&self, images: &[Image<'a>], question: &Question<'a>) -> Result<Prompt<'a>> {
         let mut prompt = self.prompt(&[Message::about(images, question.text)])?;
+        if prompt.thinks {
+            prompt.push_tokens(self.vocabulary.encode("\n</think>\n\n")?);
+        }
         if !question.opening.is_empty() {
             prompt.push_tokens(self.following(&prompt, question.opening)?);
             prompt.mid_line = true;

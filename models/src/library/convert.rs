@@ -140,6 +140,11 @@ impl Plan<'_> {
         cpu: &Cpu,
         progress: &mut dyn FnMut(Progress),
     ) -> Result<Pack> {
+        if job == Job::Describe {
+            // What an earlier try left would count against the room.
+            let _ = std::fs::remove_file(path);
+            self.check_room(path.parent().unwrap_or(path))?;
+        }
         let passes = if job == Job::Describe { 2 } else { 1 };
         let (mut done, total) = (0, passes * self.source.tensors().map(|(.., count)| count as u64).sum::<u64>());
         let mut write = |plan: Plan, inputs: &Inputs, progress: &mut dyn FnMut(Progress)| {

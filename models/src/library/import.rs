@@ -76,6 +76,7 @@ impl Library {
         }
         let (origin, known) = origin(files, &hashes, precision);
         let mut make = || {
+            let _ = fs::remove_dir_all(&work);
             fs::create_dir_all(&work).map_err(Error::file("create", &work))?;
             let pack = plan.convert(Job::Describe, &origin, &work.join("unfinished"), cpu, progress)?;
             stamp.confirm(files)?;
@@ -114,6 +115,8 @@ impl Library {
             }
             _ => {}
         }
+        // So that no rival names the pack, or takes its first name away, meanwhile.
+        let (_lock, earlier) = (self.lock(".naming", progress)?, self.names());
         let mut pack = self.import(files, precision, cpu, progress)?;
         while pack.verify().is_err() {
             let damaged = pack.path().to_owned();
@@ -135,6 +138,9 @@ impl Library {
                 // A second name takes no room, and whatever used the first still finds it.
                 let path = self.path(&name, "pack");
                 fs::hard_link(pack.path(), &path).map_err(Error::file("write", &path))?;
+                if !earlier.contains(&pack.identity().name) {
+                    fs::remove_file(pack.path()).map_err(Error::file("remove", pack.path()))?;
+                }
                 self.open_named(&name)
             }
             _ => refuse(&name, "another model has it; choose another, or run `watchpost models remove` on that one"),

@@ -11,13 +11,13 @@ mod pull;
 
 use std::fs::{self, File};
 use std::io::{ErrorKind, Write};
+use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 pub use hub::Hub;
 pub use import::convert_unchecked;
 pub use memory::Memory;
 pub use plan::Precision;
-use tempfile::NamedTempFile;
 use watchpost_kernels::Cpu;
 
 use crate::catalog::Entry;
@@ -143,7 +143,9 @@ impl Library {
     fn write(&self, path: &Path, text: &str) -> Result<()> {
         let folder = path.parent().unwrap_or(&self.folder);
         let write = || {
-            let mut file = fs::create_dir_all(folder).and_then(|()| NamedTempFile::new_in(folder))?;
+            let mut file = fs::create_dir_all(folder).and_then(|()| {
+                tempfile::Builder::new().permissions(fs::Permissions::from_mode(0o644)).tempfile_in(folder)
+            })?;
             file.write_all(text.as_bytes()).and_then(|()| file.as_file().sync_all())?;
             Ok(file.persist(path).map(drop)?)
         };

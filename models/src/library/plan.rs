@@ -2,10 +2,13 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use std::path::Path;
+
 use serde::Deserialize;
 use watchpost_kernels::{Block, Coding, Matrix};
 
-use crate::engine::Footprint;
+use super::probe::SAMPLE_ROWS;
+use crate::engine::{Footprint, Vocabulary};
 use crate::families::Decoder;
 use crate::pack::{Blob, Encoding, Form, Part, Recipe, Storage, Weights};
 use crate::source::Source;
@@ -63,6 +66,10 @@ impl Plan<'_> {
 
     /// Checks every shape of a vision-language model, and that none of its tensors would be left out.
     pub fn survey(mut self) -> Result<Footprint> {
+        if self.precision == Precision::Int4 && self.quantization() != "int4" {
+            return Err(self.source.fault(format!("it is in {} already; leave out --bits", self.quantization())));
+        }
+        Vocabulary::assemble(&mut self)?;
         let (plan, mut used) = (self, BTreeSet::new());
         let footprint = Footprint::measure(&mut self, &mut |recipe| {
             let (encoding, inputs) = (plan.encoding(recipe)?, recipe.inputs);
@@ -86,6 +93,20 @@ impl Plan<'_> {
             }
             None => Ok(footprint),
         }
+    }
+
+    /// Fails unless `folder` has room for an 8-bit pack, and for any samples that rounding to 4 bits takes.
+    pub fn check_room(mut self, folder: &Path) -> Result<()> {
+        let (plan, mut bytes) = (self, 0);
+        Footprint::measure(&mut self, &mut |recipe| {
+            let rows: usize = recipe.sources.iter().map(|(_, outputs)| outputs).sum();
+            let samples = if plan.encoding(recipe)? == Encoding::Blocks(Coding::ROUNDED) { SAMPLE_ROWS } else { 0 };
+            bytes += (rows * if recipe.form == Form::Table { 2 } else { 1 } + 2 * samples) * recipe.inputs;
+            Ok(0)
+        })?;
+        let volume = rustix::fs::statvfs(folder).map_err(|cause| Error::file("read", folder)(cause.into()))?;
+        let [needed_mb, free_mb] = [bytes as u64, volume.f_bavail * volume.f_frsize].map(|bytes| bytes / 1_000_000);
+        if needed_mb <= free_mb { Ok(()) } else { Err(Error::NoRoom { path: folder.into(), needed_mb, free_mb }) }
     }
 
     /// The name that records and calibrations know these weights' precision by.

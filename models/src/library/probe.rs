@@ -23,6 +23,8 @@ const ANSWER_TOKENS: usize = 24;
 
 // Rounding to 4 bits needs more rows than a layer has inputs. Changing these changes every such pack.
 const SCENES: usize = 48;
+/// About how many rows those give each layer.
+pub const SAMPLE_ROWS: usize = 210 * SCENES;
 const SUBJECTS: [&str; 13] = [
     "a person",
     "a vehicle",

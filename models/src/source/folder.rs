@@ -35,7 +35,7 @@ pub fn needed_files<'a>(names: &[&'a str]) -> Vec<&'a str> {
     let whole = names.contains(&WEIGHTS);
     let is_weights = |name: &&str| match whole {
         true => *name == WEIGHTS,
-        false => *name == INDEX || name.starts_with("model") && name.ends_with(".safetensors"),
+        false => *name == INDEX || name.contains("model") && name.ends_with(".safetensors"),
     };
     documents.chain(names.iter().copied().filter(is_weights)).collect()
 }

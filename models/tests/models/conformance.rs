@@ -77,19 +77,19 @@ fn matches_transformers(name: &str) {
 }
 
 #[test]
-#[ignore = "scripts/conformance runs it"]
+#[ignore = "scripts/test-heavy runs it"]
 fn smolvlm2_2_2b() {
     matches_transformers("smolvlm2-2.2b");
 }
 
 #[test]
-#[ignore = "scripts/conformance runs it"]
+#[ignore = "scripts/test-heavy runs it"]
 fn qwen3_vl_2b() {
     matches_transformers("qwen3-vl-2b");
 }
 
 #[test]
-#[ignore = "scripts/conformance runs it"]
+#[ignore = "scripts/test-heavy runs it"]
 fn qwen3_vl_4b() {
     matches_transformers("qwen3-vl-4b");
 }

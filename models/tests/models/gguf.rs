@@ -189,6 +189,8 @@ fn each_fault_is_named_with_its_file() {
     let patched = |mark, skip, new: &[u8]| overwritten(good.clone(), mark, skip, new);
     let mut biased = model.clone();
     biased.tensors.insert("blk.0.attn_q.bias".into(), vec![32]);
+    let mut whole = model.clone();
+    whole.tensors.insert("v.patch_embed.weight".into(), vec![32]);
     let last_value = good.len() - 4;
     for (first, cause) in [
         (good[..good.len() - 40].to_vec(), "cut short"),
@@ -215,6 +217,7 @@ fn each_fault_is_named_with_its_file() {
         (with("llama.block_count", text("one")), "llama.block_count is of the wrong kind"),
         (with("llama.feed_forward_length", Value::U32(64)), "is 32x32, and the config says 64x32"),
         (with("llama.rope.scaling.type", text("yarn")), "scaled by \"yarn\""),
+        (whole.bytes(), "holds its projector too"),
         (biased.bytes(), "q_proj.bias has no place"),
         (Gguf::model(64).bytes(), "second.gguf do not belong together: the model takes 1x64 values"),
         (eyes.clone(), "it is a projector"),

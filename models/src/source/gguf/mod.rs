@@ -36,7 +36,7 @@ impl Gguf {
         if gguf.optional("split.count")?.is_some_and(|parts: u64| parts > 1) {
             return Err(gguf.fault("it is one part of several; join them with `llama-gguf-split --merge`"));
         }
-        if !gguf.is_projector() && gguf.header.tensors.contains_key(PATCHES) {
+        if !gguf.is_projector() && gguf.header.tensors.keys().any(|name| name.starts_with("v.")) {
             return Err(
                 gguf.fault("it holds its projector too, as Ollama's own builds do; use the model's pair of GGUF files")
             );

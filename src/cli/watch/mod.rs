@@ -1,0 +1,143 @@
+//! `watchpost watch`: a thread for each live camera, one for the files, and one that keeps house.
+
+mod camera;
+mod film;
+mod housekeeping;
+mod main_stream;
+mod printer;
+
+use std::net::SocketAddr;
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
+use std::thread;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, anyhow, ensure};
+use clap::Args;
+use main_stream::MainStream;
+use sd_notify::NotifyState;
+
+use super::App;
+use crate::outlet::Outlet;
+use crate::pipeline::{Camera, Pipeline};
+use crate::server::{self, Entrance};
+use crate::station::Station;
+
+const MAX_LIVE_CAMERAS: usize = 128;
+
+#[derive(Args)]
+pub struct Watch {
+    /// Video files, rtsp:// or http:// addresses, or /dev/videoN [default: the cameras in --config]
+    #[arg(value_name = "SOURCE")]
+    sources: Vec<String>,
+    /// Also serve the review page and the model on this address, as `serve` does
+    #[arg(long, value_name = "ADDR")]
+    listen: Option<SocketAddr>,
+}
+
+struct Run<'a> {
+    app: &'a App,
+    station: Arc<Station>,
+    outlet: Outlet,
+    entrance: Option<Entrance>,
+    /// For sources on the command line it is loaded once one has opened, so that a mistyped one does not wait for a download.
+    pipeline: OnceLock<Option<Pipeline>>,
+    stop: Arc<AtomicBool>,
+    /// Sources that have not yet failed to open. When none is left there is nothing to wait for.
+    hopeful: AtomicUsize,
+}
+
+fn lock<T>(value: &Mutex<T>) -> MutexGuard<'_, T> {
+    value.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+impl Watch {
+    pub fn run(self, app: &App) -> Result<()> {
+        let cameras = app.config.cameras(&self.sources)?;
+        let (live, files): (Vec<&Camera>, Vec<&Camera>) = cameras.iter().partition(|camera| camera.source.is_live());
+        ensure!(live.len() <= MAX_LIVE_CAMERAS, "at most {MAX_LIVE_CAMERAS} cameras can be watched at once");
+        let entrance =
+            self.listen.or(app.config.listen).map(|address| Entrance::new(address, &app.config)).transpose()?;
+        let station = app.station(&cameras, self.sources.is_empty())?;
+        let outlet = app.outlet(&station)?.with_sinks()?;
+        let run = &Run {
+            app,
+            station,
+            outlet,
+            entrance,
+            pipeline: OnceLock::new(),
+            stop: Arc::default(),
+            hopeful: cameras.len().into(),
+        };
+        run.tidy();
+        if run.station.configured && !live.is_empty() {
+            run.pipeline();
+        }
+        let mains: Vec<MainStream> = live.iter().map(|_| MainStream::default()).collect();
+        thread::scope(|scope| {
+            for (source, main) in
+                live.iter().zip(&mains).filter_map(|(camera, main)| Some((camera.main.as_ref()?, main)))
+            {
+                scope.spawn(|| main.serve(run, source));
+            }
+            scope.spawn(|| run.keep_house());
+            let live: Vec<_> = live
+                .into_iter()
+                .zip(&mains)
+                .map(|(camera, main)| scope.spawn(|| run.or_stop(run.live(camera, main))))
+                .collect();
+            // One after another, so that their records always come in the same order.
+            let files = run.or_stop(files.into_iter().try_for_each(|camera| run.file(camera)));
+            let outcomes = live
+                .into_iter()
+                .map(|camera| camera.join().unwrap_or_else(|_| Err(anyhow!("a camera's thread failed"))));
+            let outcome = outcomes.fold(files, Result::and);
+            run.stop.store(true, SeqCst);
+            outcome
+        })
+    }
+}
+
+impl Run<'_> {
+    fn stopped(&self) -> bool {
+        self.stop.load(SeqCst)
+    }
+
+    /// Returns early when the run stops.
+    fn pause(&self, time: Duration) {
+        let end = Instant::now() + time;
+        while !self.stopped() && Instant::now() < end {
+            thread::sleep(Duration::from_millis(20));
+        }
+    }
+
+    /// A source's own faults are reported where they happen. Any other error, such as a broken store, ends the whole run.
+    fn or_stop(&self, outcome: Result<()>) -> Result<()> {
+        outcome.inspect_err(|_| self.stop.store(true, SeqCst))
+    }
+
+    fn pipeline(&self) -> Option<&Pipeline> {
+        let start = || {
+            let pipeline = self.app.pipeline(&self.station)?;
+            let stop = self.stop.clone();
+            // The first signal lets open events end. A second does not wait.
+            ctrlc::set_handler(move || _ = stop.swap(true, SeqCst).then(|| std::process::exit(130)))?;
+            if let Some(entrance) = self.entrance.clone() {
+                let (worker, station) = (pipeline.worker().clone(), self.station.clone());
+                let listener = self.app.listen(&entrance, &worker)?;
+                let serve = move || {
+                    server::serve(listener, entrance, worker, station)
+                        .inspect_err(|error| tracing::error!("the server stopped: {error:#}"))
+                };
+                thread::Builder::new().name("server".into()).spawn(serve).context("cannot start the server")?;
+            }
+            let _ = sd_notify::notify(&[NotifyState::Ready]);
+            anyhow::Ok(pipeline)
+        };
+        let give_up = |error| {
+            self.app.console.fail(error);
+            self.stop.store(true, SeqCst);
+        };
+        self.pipeline.get_or_init(|| start().map_err(give_up).ok()).as_ref()
+    }
+}

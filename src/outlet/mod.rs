@@ -1,0 +1,93 @@
+//! Where a record goes before it is printed: to the disk, then to the sinks, and then to the rules that it sets off.
+
+mod confirm;
+mod keeper;
+mod sinks;
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+use anyhow::Result;
+pub use confirm::confirm;
+use keeper::Keeper;
+use watchpost_capture::Reel;
+use watchpost_notify::Notifier;
+
+use crate::policy::{Rule, Runner};
+use crate::record::{Action, Record, RuleState};
+use crate::station::Station;
+use crate::store::is_full;
+
+/// Tells the user something.
+pub type Note = Arc<dyn Fn(&str) + Send + Sync>;
+
+pub struct Outlet {
+    // Dropped in this order, so that alerts are flushed first.
+    notifier: Option<Notifier>,
+    keeper: Keeper,
+    runner: Runner,
+    station: Arc<Station>,
+    rules: Vec<Rule>,
+    note: Note,
+    disk_is_full: AtomicBool,
+}
+
+impl Outlet {
+    /// With no sinks.
+    pub fn open(station: Arc<Station>, note: Note) -> Result<Self> {
+        let (keeper, rules) = (Keeper::start(station.clone(), note.clone())?, station.config.policy().rules);
+        Ok(Self { notifier: None, keeper, runner: Runner::default(), station, rules, note, disk_is_full: false.into() })
+    }
+
+    /// Gives the record's JSON.
+    pub fn send(&self, mut record: Record) -> Result<String> {
+        let (store, _span) = (&self.station.store, tracing::debug_span!("store").entered());
+        if !store.keeps_prompts() {
+            record.trail.questions.clear();
+        }
+        let json = serde_json::to_string(&record)?;
+        match store.save(&json) {
+            // An alert that is not kept is better than none.
+            Err(error) if is_full(&error) => {
+                if !self.disk_is_full.swap(true, Relaxed) {
+                    (self.note)(&format!("{error:#}; alerts go on, and are not stored until there is room"));
+                }
+            }
+            saved => saved.map(|()| self.disk_is_full.store(false, Relaxed))?,
+        }
+        self.keeper.keep_thumbnail(&record);
+        self.station.count(&record);
+        self.notify(&json);
+        self.run_rules(&record, &json);
+        self.keeper.keep_originals(record);
+        Ok(json)
+    }
+
+    fn run_rules(&self, record: &Record, json: &str) {
+        for action in &record.actions {
+            match action {
+                Action::Rule { revision, .. } if *revision != record.revision => {}
+                Action::Rule { rule, state: RuleState::Started, .. } => {
+                    self.rules.iter().filter(|each| each.name == *rule).for_each(|rule| self.runner.start(rule, json));
+                }
+                Action::Rule { rule, state: RuleState::Held, .. } => (self.note)(&format!(
+                    "{}: rule {rule} waits for a person; to run it: watchpost events confirm {} {rule}, with the same --config and --data",
+                    record.camera, record.id
+                )),
+                Action::Alert { .. } | Action::Hush { .. } | Action::Withdraw { .. } => {}
+            }
+        }
+    }
+
+    pub fn keep_clip(&self, events: Vec<String>, reel: Reel) {
+        self.keeper.keep_clip(events, reel);
+    }
+
+    /// Ends the events that a killed process left open, and sends whatever of them it had not.
+    pub fn recover(&self) -> Result<()> {
+        for id in self.station.store.recover()? {
+            self.station.store.revisions(&id)?.iter().for_each(|json| self.notify(json));
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,163 @@
+//! What a box remembers: every revision of every record in SQLite, and their media in files beside it.
+
+mod events;
+mod media;
+mod recovery;
+mod retention;
+mod schema;
+mod space;
+#[cfg(test)]
+mod tests;
+mod vault;
+
+use std::collections::BTreeSet;
+use std::fs::{self, DirBuilder};
+use std::os::unix::fs::DirBuilderExt;
+use std::path::{Path, PathBuf};
+use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
+
+use anyhow::{Context, Result};
+pub use events::{Filter, Label, Marks, Summary};
+pub use media::Class;
+pub use retention::Retention;
+use rusqlite::{Connection, params};
+use serde_json::Value;
+pub use space::{Space, is_full};
+pub use vault::Key;
+
+pub struct Store {
+    folder: PathBuf,
+    connection: Mutex<Connection>,
+    retention: Retention,
+    key: Option<Key>,
+    /// Taken when this process first leaves an event open.
+    run: OnceLock<recovery::Run>,
+}
+
+/// Records say when a house is empty, so they are the owner's alone.
+fn private_folder(path: &Path) -> std::io::Result<()> {
+    DirBuilder::new().recursive(true).mode(0o700).create(path)
+}
+
+impl Store {
+    /// With no `settings`, those that the store was last given hold, so that a run with no config deletes nothing early.
+    pub fn open(folder: &Path, settings: Option<(Retention, Option<Key>)>) -> Result<Self> {
+        let connect = || private_folder(folder).map_err(Into::into).and_then(|()| schema::connect(folder));
+        let connection = connect().or_else(|error| match is_full(&error) {
+            true => fs::remove_file(folder.join(space::BALLAST)).map_err(|_| error).and_then(|()| connect()),
+            false => Err(error),
+        });
+        let remedy = || format!("cannot keep records in {} (choose another folder with --data)", folder.display());
+        let (connection, (given, key)) = (connection.with_context(remedy)?, settings.unzip());
+        let stored: Option<String> = connection.query_row("SELECT retention FROM station", [], |row| row.get(0))?;
+        let stored = stored.map(|json| serde_json::from_str(&json)).transpose()?.unwrap_or_default();
+        let retention = given.unwrap_or(stored);
+        let store = Self {
+            folder: folder.into(),
+            connection: connection.into(),
+            retention,
+            key: key.flatten(),
+            run: OnceLock::new(),
+        };
+        if retention != stored {
+            store.with_room(|| {
+                Ok(store.lock().execute("UPDATE station SET retention = ?", [serde_json::to_string(&retention)?])?)
+            })?;
+        }
+        Ok(store)
+    }
+
+    pub fn exists(folder: &Path) -> bool {
+        folder.join(schema::FILE_NAME).exists()
+    }
+
+    /// Whether its media is to be encrypted, and whether this process has the key.
+    pub fn encryption(&self) -> (bool, bool) {
+        (self.retention.encrypted, self.key.is_some())
+    }
+
+    pub fn folder(&self) -> &Path {
+        &self.folder
+    }
+
+    fn lock(&self) -> MutexGuard<'_, Connection> {
+        self.connection.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Returns once the record's `json` is on the disk. On a full one, the oldest media makes room.
+    pub fn save(&self, json: &str) -> Result<()> {
+        let record: Value = serde_json::from_str(json)?;
+        let saved = self.with_room(|| {
+            let run = if record["end_s"].is_null() { Some(self.run()?) } else { None };
+            let mut connection = self.lock();
+            let transaction = connection.transaction()?;
+            insert(&transaction, &record, json, run)?;
+            Ok(transaction.commit()?)
+        });
+        saved.with_context(|| format!("cannot write a record in {}", self.folder.display()))
+    }
+
+    /// Twelve hexadecimal digits that tell this store from every other.
+    pub fn station(&self) -> Result<String> {
+        Ok(self.lock().query_row("SELECT id FROM station", [], |row| row.get(0))?)
+    }
+
+    pub fn disarmed(&self) -> Result<BTreeSet<String>> {
+        let connection = self.lock();
+        let mut query = connection.prepare_cached("SELECT camera FROM disarmed")?;
+        Ok(query.query_map([], |row| row.get(0))?.collect::<Result<_, _>>()?)
+    }
+
+    pub fn set_armed(&self, camera: &str, armed: bool) -> Result<()> {
+        let change =
+            if armed { "DELETE FROM disarmed WHERE camera = ?" } else { "INSERT OR IGNORE INTO disarmed VALUES (?)" };
+        self.with_room(|| Ok(self.lock().execute(change, [camera]).map(drop)?))
+    }
+
+    /// Notes a person's confirmation of a held action. False if it had one already.
+    pub fn confirm(&self, id: &str, rule: &str) -> Result<bool> {
+        let values = params![id, rule, jiff::Timestamp::now().as_millisecond()];
+        self.with_room(|| {
+            Ok(self.lock().execute("INSERT OR IGNORE INTO confirmations VALUES (lower(?), ?, ?)", values)? == 1)
+        })
+    }
+
+    /// The rules that have been confirmed for an event.
+    pub fn confirmed(&self, id: &str) -> Result<Vec<String>> {
+        let connection = self.lock();
+        let mut query = connection.prepare_cached("SELECT rule FROM confirmations WHERE id = ?")?;
+        Ok(query.query_map([id], |row| row.get(0))?.collect::<Result<_, _>>()?)
+    }
+}
+
+fn insert(connection: &Connection, record: &Value, json: &str, run: Option<&str>) -> Result<()> {
+    let text = |field: &str| record[field].as_str();
+    let time = |field| anyhow::Ok(text(field).unwrap_or_default().parse::<jiff::Timestamp>()?.as_millisecond());
+    let (id, revision, camera, at) = (text("id"), record["revision"].as_i64(), text("camera"), time("at_time")?);
+    connection
+        .prepare_cached("INSERT INTO records VALUES (?, ?, ?, ?, ?)")?
+        .execute(params![id, revision, camera, at, json])?;
+    let mut upsert = connection.prepare_cached(
+        "INSERT INTO events (id, camera, start_ms, revision, alert, severity, verdict, kinds, title, description, run, kept_from_ms)
+         VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12)
+         ON CONFLICT (id) DO UPDATE SET (revision, alert, severity, verdict, kinds, title, description, run, kept_from_ms, has_prompts)
+         = (?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12, 1)",
+    )?;
+    let (alert, kinds) = (record["alert"].as_bool(), record["kinds"].to_string());
+    let [severity, verdict, title, description] = ["severity", "verdict", "title", "description"].map(text);
+    upsert.execute(params![
+        id,
+        camera,
+        time("start_time")?,
+        revision,
+        alert,
+        severity,
+        verdict,
+        kinds,
+        title,
+        description,
+        run,
+        at
+    ])?;
+    Ok(())
+}
