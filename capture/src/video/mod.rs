@@ -121,7 +121,7 @@ impl Video {
         self.duration
     }
 
-    /// How long a camera's frames have been identical to the last bit, to within a quarter of a second. Zero for a file.
+    /// How long a camera's frames have been bit-identical, to within a quarter of a second. Zero for a file.
     ///
     /// The camera may have hung, or its scene may be dark and still. [`next_frame`](Self::next_frame) connects afresh
     /// after two minutes of it, which does not restart this count.
