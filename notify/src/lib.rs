@@ -6,6 +6,7 @@
 
 mod address;
 mod error;
+pub mod frigate;
 mod http;
 mod message;
 mod mqtt;

@@ -49,8 +49,26 @@ impl Bell {
     }
 
     /// Only closing cuts it short.
-    fn pause(&self, time: Duration) {
+    pub fn pause(&self, time: Duration) {
         drop(self.sound.wait_timeout_while(lock(&self.state), time, |state| state.deadline.is_none()));
+    }
+}
+
+/// During an outage, the next pause and the remedy that the user was last given.
+#[derive(Default)]
+pub struct Outage(Option<(Duration, &'static str)>);
+
+impl Outage {
+    /// How long to pause, and whether the user has yet to hear of this fault.
+    pub fn extend(&mut self, fault: &Fault) -> (Duration, bool) {
+        let (pause, told) = self.0.unwrap_or((FIRST_PAUSE, ""));
+        self.0 = Some((LONGEST_PAUSE.min(pause * 2), fault.remedy));
+        (pause, told != fault.remedy)
+    }
+
+    /// True if there was one.
+    pub fn end(&mut self) -> bool {
+        self.0.take().is_some()
     }
 }
 
@@ -60,13 +78,12 @@ pub struct Worker {
     pub station: Arc<Station>,
     pub host: Arc<dyn Host>,
     outbox: Arc<Outbox>,
-    /// During an outage, the next pause and the remedy that the user was last given.
-    outage: Option<(Duration, &'static str)>,
+    outage: Outage,
 }
 
 impl Worker {
     pub fn new(name: String, station: Arc<Station>, host: Arc<dyn Host>, outbox: Arc<Outbox>) -> Self {
-        Self { name, bell: Arc::default(), station, host, outbox, outage: None }
+        Self { name, bell: Arc::default(), station, host, outbox, outage: Outage::default() }
     }
 
     pub fn next(&self) -> Option<(i64, Entry)> {
@@ -81,16 +98,15 @@ impl Worker {
     }
 
     pub fn succeeded(&mut self) {
-        if self.outage.take().is_some() {
+        if self.outage.end() {
             self.host.note(&format!("{}: it is working again", self.name));
         }
     }
 
     /// Notes the fault if it is a new one, and waits. False if it is time to stop instead.
     pub fn retry_after(&mut self, fault: Fault) -> bool {
-        let (pause, told) = self.outage.unwrap_or((FIRST_PAUSE, ""));
-        self.outage = Some((LONGEST_PAUSE.min(pause * 2), fault.remedy));
-        if told != fault.remedy {
+        let (pause, is_new) = self.outage.extend(&fault);
+        if is_new {
             self.host.note(&format!("{}; alerts will wait for it", fault.at(&self.name)));
         }
         let again = !self.bell.is_closing();

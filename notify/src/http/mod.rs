@@ -1,25 +1,22 @@
 //! Webhooks and ntfy.
 
+pub mod client;
 mod ntfy;
 
 use std::io;
 use std::net::{TcpStream, ToSocketAddrs};
-use std::time::Duration;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
+use client::{CONNECT_TIMEOUT, connection_fault, refusal};
 use rustls::ClientConnection;
 use rustls::pki_types::ServerName;
 use ureq::http::{HeaderValue, Uri};
-use ureq::tls::{RootCerts, TlsConfig};
 
 use crate::address::{self, Address, decode};
 use crate::error::Fault;
 use crate::message::Message;
 use crate::worker::Worker;
 use crate::{Host, Secret, plain_id, tls};
-
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
-const REQUEST_TIMEOUT: Duration = Duration::from_secs(30);
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Format {
@@ -38,8 +35,7 @@ pub struct Endpoint {
 impl Endpoint {
     pub fn new(format: Format, url: &Secret, token: Option<&Secret>) -> Result<Self, Fault> {
         let address = Address::parse(url, &address::HTTP)?;
-        let uri: Uri = (address.url.parse())
-            .map_err(|_| Fault::new("its `url` has a character that it may not", "percent-encode it"))?;
+        let uri = client::uri(&address.url)?;
         if format == Format::Ntfy && uri.path().trim_matches('/').is_empty() {
             return Err(Fault::new("its `url` has no topic", "write https://server/topic"));
         }
@@ -51,21 +47,7 @@ impl Endpoint {
         let mut authorization =
             authorization.map_err(|_| Fault::new("its `token` has a control character", "give it on one line"))?;
         authorization.iter_mut().for_each(|value| value.set_sensitive(true));
-
-        let tls = TlsConfig::builder()
-            .root_certs(RootCerts::PlatformVerifier)
-            .unversioned_rustls_crypto_provider(tls::provider());
-        let config = ureq::Agent::config_builder()
-            .tls_config(tls.build())
-            .user_agent(concat!("watchpost/", env!("CARGO_PKG_VERSION")))
-            // A redirect or a proxy would hand the alert and its token to a host that the config does not name.
-            .max_redirects(0)
-            .proxy(None)
-            .http_status_as_error(false)
-            .max_idle_connections(0)
-            .timeout_connect(Some(CONNECT_TIMEOUT))
-            .timeout_global(Some(REQUEST_TIMEOUT));
-        Ok(Self { format, address, uri, authorization, agent: config.build().into() })
+        Ok(Self { format, address, uri, authorization, agent: client::agent() })
     }
 
     pub fn run(&self, mut worker: Worker) {
@@ -131,15 +113,7 @@ impl Endpoint {
         if let Some(authorization) = &self.authorization {
             request = request.header("Authorization", authorization);
         }
-        request.send(body).map(|response| response.status().as_u16()).map_err(|cause| match cause {
-            ureq::Error::Io(cause) => connection_fault(cause),
-            ureq::Error::Rustls(cause) => connection_fault(io::Error::other(cause)),
-            ureq::Error::Timeout(_) | ureq::Error::HostNotFound | ureq::Error::ConnectionFailed => {
-                Fault::unreachable(cause)
-            }
-            // The others may quote the address.
-            _ => Fault::new("it did not answer in HTTP", "check the scheme and the port in its `url`"),
-        })
+        request.send(body).map(|response| response.status().as_u16()).map_err(client::fault)
     }
 
     /// Connects and verifies the certificate. Any request at all might set off what is behind a webhook.
@@ -160,20 +134,4 @@ impl Endpoint {
         }
         Ok(())
     }
-}
-
-fn connection_fault(cause: io::Error) -> Fault {
-    let remedy = "check the scheme in its `url`, the box's clock, and that the system trusts its certificate";
-    tls::fault(&cause, remedy).unwrap_or_else(|| Fault::unreachable(cause))
-}
-
-fn refusal(status: u16) -> Fault {
-    let remedy = match status {
-        300..=399 => "redirects are not followed, so set `url` to the final address",
-        401 | 403 => "check its `token`",
-        404 | 405 | 410 => "check its `url`",
-        429 => "raise its rate limit, or alert for less",
-        _ => "see its own log",
-    };
-    Fault::new(format!("it answered with status {status}"), remedy)
 }

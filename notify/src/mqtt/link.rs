@@ -38,6 +38,12 @@ impl Post {
     }
 }
 
+/// None if topics cannot begin with it.
+pub fn topic_prefix(typed: &str) -> Option<&str> {
+    let prefix = typed.trim().trim_end_matches('/');
+    (!prefix.is_empty() && !prefix.contains(|c: char| c.is_control() || "+#".contains(c))).then_some(prefix)
+}
+
 pub struct Broker {
     address: Address,
     transport: Transport,
@@ -65,10 +71,10 @@ impl Broker {
             (false, None) => Transport::Tcp,
             (false, Some(_)) => return Err(Fault::new("it has a `ca_file` but no TLS", "begin its `url` mqtts://")),
         };
-        let prefix = settings.discovery_prefix.as_deref().unwrap_or("homeassistant").trim().trim_end_matches('/');
-        if prefix.is_empty() || prefix.contains(|c: char| c.is_control() || "+#".contains(c)) {
-            return Err(Fault::new("its `discovery_prefix` is not a topic", "use Home Assistant's, with no + or #"));
-        }
+        let prefix =
+            topic_prefix(settings.discovery_prefix.as_deref().unwrap_or("homeassistant")).ok_or_else(|| {
+                Fault::new("its `discovery_prefix` is not a topic", "use Home Assistant's, with no + or #")
+            })?;
         Ok(Self { address, transport, user, passwords, discovery_prefix: prefix.into() })
     }
 

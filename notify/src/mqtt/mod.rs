@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 use std::sync::Mutex;
 
 use audience::Audience;
-pub use link::Broker;
+pub use link::{Broker, topic_prefix};
 use link::{Link, Post};
 use rumqttc::Publish;
 use serde_json::json;

@@ -2,6 +2,7 @@
 
 mod blueprint;
 mod broker;
+mod frigate;
 mod http;
 mod mqtt;
 mod server;

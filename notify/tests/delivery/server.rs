@@ -43,15 +43,24 @@ impl Server {
     }
 
     pub fn answering(mut status: impl FnMut(&Request) -> u16 + Send + 'static) -> Self {
+        Self::serving(move |request| (status(request), Vec::new()))
+    }
+
+    /// Each answer sets a cookie that holds its number, from 1.
+    pub fn serving(mut answer: impl FnMut(&Request) -> (u16, Vec<u8>) + Send + 'static) -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
         let url = format!("http://{}/hush-path", listener.local_addr().unwrap());
         let (sender, requests) = mpsc::channel();
         std::thread::spawn(move || {
-            for mut stream in listener.incoming().map_while(Result::ok) {
+            for (number, mut stream) in (1..).zip(listener.incoming().map_while(Result::ok)) {
                 let Some(request) = Request::read(&stream) else { continue };
-                let answer =
-                    format!("HTTP/1.1 {} X\r\nLocation: /moved\r\nContent-Length: 0\r\n\r\n", status(&request));
-                let _ = (sender.send(request), stream.write_all(answer.as_bytes()));
+                let (status, body) = answer(&request);
+                let head = format!(
+                    "HTTP/1.1 {status} X\r\nLocation: /moved\r\nSet-Cookie: token={number}; HttpOnly\r\n\
+                     Content-Length: {}\r\n\r\n",
+                    body.len()
+                );
+                let _ = (sender.send(request), stream.write_all(&[head.as_bytes(), &body].concat()));
             }
         });
         Self { url, requests }
