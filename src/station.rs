@@ -8,7 +8,7 @@ use serde::Serialize;
 
 use crate::config::Config;
 use crate::evidence::Shot;
-use crate::pipeline::{Camera, CameraView};
+use crate::pipeline::CameraView;
 use crate::policy::Hushes;
 use crate::record::Record;
 use crate::store::Store;
@@ -61,15 +61,20 @@ pub struct Station {
 }
 
 impl Station {
-    pub fn new(config: Arc<Config>, store: Store, cameras: &[Camera], configured: bool) -> Result<Self> {
-        let state = |view: &Arc<CameraView>| CameraState {
-            view: view.clone(),
+    pub fn new(
+        config: Arc<Config>,
+        store: Store,
+        views: impl IntoIterator<Item = Arc<CameraView>>,
+        configured: bool,
+    ) -> Result<Self> {
+        let state = |view| CameraState {
+            view,
             condition: Condition::Connecting,
             fault: None,
             latest: None,
             counts: Counts::default(),
         };
-        let cameras = cameras.iter().map(|camera| (camera.view.name.clone(), state(&camera.view).into())).collect();
+        let cameras = views.into_iter().map(|view| (view.name.clone(), state(view).into())).collect();
         let station = Self { config, store, hushes: Arc::default(), cameras, configured };
         station.read_arming().map(|()| station)
     }

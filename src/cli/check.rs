@@ -40,7 +40,7 @@ impl Check {
                 .map(|()| shot)
                 .with_context(|| format!("{} cannot be the quiet view", path.display()))
         };
-        let (quiet, station) = (self.quiet.as_ref().map(open_quiet).transpose()?, app.station(&[], false)?);
+        let (quiet, station) = (self.quiet.as_ref().map(open_quiet).transpose()?, app.station([], false)?);
         let outlet = app.outlet(&station)?;
         station
             .store
@@ -65,7 +65,7 @@ impl Check {
             let view = camera
                 .clone()
                 .unwrap_or_else(|| app.config.view(&paths[0].file_stem().unwrap_or_default().to_string_lossy(), false));
-            let mut event = StillEvent::new(pipeline, &view, quiet.clone());
+            let mut event = StillEvent::new(pipeline, view, quiet.clone());
             let stills = std::iter::once(Ok(first)).chain(paths[1..].iter().map(|path| Still::open(path)));
             for (still, path) in stills.zip(paths) {
                 event.add(still?, &path.display().to_string())?;

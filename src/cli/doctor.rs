@@ -157,6 +157,14 @@ pub fn run(app: &App) -> Result<()> {
     for (sink, outcome) in app.config.sinks().iter().flat_map(watchpost_notify::check) {
         report(&sink, outcome.map(|()| Fine("it answers".into())).map_err(Into::into))?;
     }
+    if let Some(frigate) = app.config.frigate().transpose() {
+        report(
+            "frigate",
+            frigate
+                .and_then(|frigate| Ok(watchpost_notify::frigate::check(&frigate)?))
+                .map(|()| Fine("it answers".into())),
+        )?;
+    }
     report("page", page(app))?;
     match app.store() {
         Ok(store) => report("disk", disk(&store)).and_then(|()| report("encryption", encryption(&store)))?,

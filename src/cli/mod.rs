@@ -33,8 +33,8 @@ use crate::config::Config;
 use crate::detector::Detector;
 use crate::kind::Kind;
 use crate::looks::Tools;
-use crate::outlet::Outlet;
-use crate::pipeline::{Camera, Pipeline};
+use crate::outlet::{Note, Outlet};
+use crate::pipeline::{CameraView, Pipeline};
 use crate::server::{self, Entrance};
 use crate::station::Station;
 use crate::store::Store;
@@ -166,13 +166,17 @@ impl App {
         Ok(store)
     }
 
-    fn station(&self, cameras: &[Camera], configured: bool) -> Result<Arc<Station>> {
-        Station::new(self.config.clone(), self.store()?, cameras, configured).map(Arc::new)
+    fn station(&self, views: impl IntoIterator<Item = Arc<CameraView>>, configured: bool) -> Result<Arc<Station>> {
+        Station::new(self.config.clone(), self.store()?, views, configured).map(Arc::new)
     }
 
     fn outlet(&self, station: &Arc<Station>) -> Result<Outlet> {
+        Outlet::open(station.clone(), self.note())
+    }
+
+    fn note(&self) -> Note {
         let console = self.console.clone();
-        Outlet::open(station.clone(), Arc::new(move |text| console.note(text)))
+        Arc::new(move |text| console.note(text))
     }
 
     /// Writes a file that only its owner can read, and says so.
@@ -210,7 +214,7 @@ impl App {
             Command::Serve { listen } => {
                 let entrance =
                     Entrance::new(listen.or(self.config.listen).unwrap_or(DEFAULT_ADDRESS.parse()?), &self.config)?;
-                let (station, worker) = (self.station(&[], false)?, Worker::start(self.model()?)?);
+                let (station, worker) = (self.station([], false)?, Worker::start(self.model()?)?);
                 station.store.recover()?;
                 let listener = self.listen(&entrance, &worker)?;
                 let _ = sd_notify::notify(&[sd_notify::NotifyState::Ready]);

@@ -52,8 +52,23 @@ pub(super) struct ZoneSettings {
     dwell_s: Option<Seconds>,
 }
 
+/// A camera that Frigate watches.
+pub struct FrigateCamera {
+    /// Its name there.
+    pub theirs: String,
+    pub view: Arc<CameraView>,
+}
+
 impl CameraSettings {
-    pub fn check(&self) -> Result<(), Mistake> {
+    fn in_frigate(&self) -> Option<&str> {
+        let Secret::Text(source) = self.source.get_ref() else { return None };
+        source.trim().strip_prefix("frigate:")
+    }
+
+    pub fn check(&self, config: &Config) -> Result<(), Mistake> {
+        if self.in_frigate().is_some() && (config.frigate.is_none() || config.mqtt.is_none()) {
+            return Err(Mistake::at(&self.source, "a camera of Frigate's needs the tables [frigate] and [mqtt]"));
+        }
         if self.zones.len() > MAX_ZONES || self.masks.len() > MAX_MASKS {
             return Err(Mistake::at(
                 &self.source,
@@ -106,6 +121,13 @@ impl Config {
         })
     }
 
+    pub fn frigate_cameras(&self) -> Vec<FrigateCamera> {
+        let camera = |(name, settings): (&String, &CameraSettings)| {
+            Some(FrigateCamera { theirs: settings.in_frigate()?.into(), view: self.view(name, true) })
+        };
+        self.cameras.iter().filter_map(camera).collect()
+    }
+
     pub fn camera_names(&self) -> Vec<String> {
         self.cameras.keys().cloned().collect()
     }
@@ -129,7 +151,9 @@ impl Config {
                 main: None,
             });
         }
-        for (name, settings) in self.cameras.iter().filter(|_| sources.is_empty()) {
+        for (name, settings) in
+            self.cameras.iter().filter(|(_, each)| sources.is_empty() && each.in_frigate().is_none())
+        {
             let stream = |secret, key| {
                 let mut source = match self.reveal(secret, format_args!("cameras.{name}.{key}"))?.trim() {
                     address if address.contains("://") || address.starts_with("gst:") => Source::parse(address),
@@ -152,7 +176,7 @@ impl Config {
             cameras.push(Camera { source, main, view: self.view(name, true) });
         }
         ensure!(
-            !cameras.is_empty(),
+            !cameras.is_empty() || !self.frigate_cameras().is_empty(),
             "there is nothing to watch; name a video file or a camera, or list cameras in --config"
         );
         Ok(cameras)

@@ -18,10 +18,11 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, ensure};
 use cameras::CameraSettings;
+pub use cameras::FrigateCamera;
 pub use edit::Shapes;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
-use services::{EndpointSettings, MqttSettings, StorageSettings, UserSettings};
+use services::{EndpointSettings, FrigateSettings, MqttSettings, StorageSettings, UserSettings};
 use toml::Spanned;
 use values::{Phrase, Seconds, Sensitivity};
 use watchpost_models::catalog;
@@ -56,6 +57,7 @@ pub struct Config {
     cameras: BTreeMap<String, CameraSettings>,
     storage: Option<StorageSettings>,
     users: BTreeMap<String, UserSettings>,
+    frigate: Option<FrigateSettings>,
     mqtt: Option<MqttSettings>,
     webhooks: BTreeMap<String, EndpointSettings>,
     ntfy: BTreeMap<String, EndpointSettings>,
@@ -253,7 +255,7 @@ impl Config {
             }
         }
         known("camera", self.users.values().flat_map(|user| user.cameras.iter().flatten()), cameras())?;
-        self.cameras.values().try_for_each(CameraSettings::check)
+        self.cameras.values().try_for_each(|camera| camera.check(self))
     }
 
     /// What this box is called.

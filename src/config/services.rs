@@ -53,6 +53,15 @@ pub(super) struct EndpointSettings {
     token: Option<Secret>,
 }
 
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields, expecting = "a table [frigate], with a `url` in it")]
+pub(super) struct FrigateSettings {
+    url: Secret,
+    username: Option<String>,
+    password: Option<Secret>,
+    topic_prefix: Option<String>,
+}
+
 impl Config {
     /// `key` names the secret in any error.
     pub(super) fn reveal(&self, secret: &Secret, key: impl std::fmt::Display) -> Result<String> {
@@ -86,6 +95,19 @@ impl Config {
             Ok(User::new(name, &password, user.role, user.cameras.as_deref().map(unspanned)))
         };
         self.users.iter().map(user).collect()
+    }
+
+    pub fn frigate(&self) -> Result<Option<notify::frigate::Settings>> {
+        let Some(FrigateSettings { url, username, password, topic_prefix }) = &self.frigate else { return Ok(None) };
+        Ok(Some(notify::frigate::Settings {
+            url: notify::Secret(self.reveal(url, "frigate.url")?),
+            username: username.clone(),
+            password: password
+                .as_ref()
+                .map(|password| self.reveal(password, "frigate.password").map(notify::Secret))
+                .transpose()?,
+            topic_prefix: topic_prefix.clone(),
+        }))
     }
 
     pub fn sinks(&self) -> Result<notify::Settings> {

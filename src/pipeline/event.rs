@@ -1,6 +1,7 @@
 //! An open event: it takes in looks, and gives out the revisions of its record.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 use std::time::Duration;
 
 use jiff::{Timestamp, Zoned};
@@ -28,8 +29,19 @@ pub struct Moment {
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Feed {
     Stills,
+    /// Stills of what is happening now.
+    Snapshots,
     File,
     Live,
+}
+
+impl Feed {
+    fn is_video(self) -> bool {
+        matches!(self, Self::File | Self::Live)
+    }
+    fn is_happening(self) -> bool {
+        matches!(self, Self::Snapshots | Self::Live)
+    }
 }
 
 /// What a revision is worth publishing for.
@@ -46,7 +58,7 @@ struct Gist {
 
 pub struct Event<'a> {
     pipeline: &'a Pipeline,
-    view: &'a CameraView,
+    view: Arc<CameraView>,
     feed: Feed,
     id: Uuid,
     revision: u32,
@@ -66,7 +78,7 @@ pub struct Event<'a> {
 }
 
 impl<'a> Event<'a> {
-    pub fn new(pipeline: &'a Pipeline, view: &'a CameraView, feed: Feed) -> Self {
+    pub fn new(pipeline: &'a Pipeline, view: Arc<CameraView>, feed: Feed) -> Self {
         Self {
             pipeline,
             view,
@@ -91,7 +103,7 @@ impl<'a> Event<'a> {
 
     /// Gives back what was seen, with the answer for each kind that was judged.
     pub fn add(&mut self, Report { mut seen, work, queue, total }: Report) -> (Seen, BTreeMap<Kind, Answer>) {
-        if self.feed != Feed::Stills {
+        if self.feed.is_video() {
             self.trail.trim(&self.findings.ledger().frames(), true);
         }
         self.trail.release_pixels(&self.findings.ledger().frames());
@@ -138,7 +150,7 @@ impl<'a> Event<'a> {
         let words = Words::of(
             self.ledger(),
             Setting {
-                still: self.feed == Feed::Stills,
+                still: !self.feed.is_video(),
                 place,
                 zones,
                 titles,
@@ -160,7 +172,7 @@ impl<'a> Event<'a> {
             &self.view.hours,
             kind,
             at,
-            (self.feed == Feed::Live).then(Zoned::now).as_ref(),
+            self.feed.is_happening().then(Zoned::now).as_ref(),
         )
     }
 
@@ -251,7 +263,7 @@ impl<'a> Event<'a> {
         let ((severity, notify), (verdict, reason)) = (self.act(&gist, &withdrawn, at), self.findings.verdict());
         let (title, description) = self.words(&withdrawn).map(|words| (words.title, words.description)).unzip();
         let (mut trail, calibration) = (self.trail.clone(), &self.pipeline.tools.calibration);
-        if self.feed != Feed::Stills {
+        if self.feed.is_video() {
             trail.trim(&self.findings.ledger().frames(), false);
         }
         let kinds = gist.kinds.clone();

@@ -1,5 +1,6 @@
 //! The event of a camera that cannot be reached.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use jiff::Timestamp;
@@ -19,13 +20,13 @@ impl<'a> Outage<'a> {
     /// The camera was lost at the source's time `since`, and it is now `now`. Gives the record that says so.
     pub fn raise(
         pipeline: &'a Pipeline,
-        view: &'a CameraView,
+        view: &Arc<CameraView>,
         cause: &str,
         since: Duration,
         now: Duration,
     ) -> (Self, Record) {
         let wall = Timestamp::now().saturating_sub(now.saturating_sub(since)).unwrap_or_default();
-        let (mut event, start) = (Event::new(pipeline, view, Feed::Live), Moment { source: since, wall });
+        let (mut event, start) = (Event::new(pipeline, view.clone(), Feed::Live), Moment { source: since, wall });
         event.findings.hinder(cause);
         event.notice = Some((Words::of_outage(), Severity::Notice));
         let record = event.revise(start, now, None);

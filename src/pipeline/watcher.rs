@@ -186,7 +186,7 @@ impl<'a> Watcher<'a> {
             (Turn::Over(loss), _) => (loss, Some(self.moment(loss.last))),
             (Turn::Lost, None) => return Ok(()),
             (Turn::Lost, Some(after)) => {
-                self.outage.insert(Event::new(self.pipeline, &self.camera.view, self.feed)).exhibit(after);
+                self.outage.insert(Event::new(self.pipeline, self.camera.view.clone(), self.feed)).exhibit(after);
                 let before = self.recent.recent().filter(|_| self.readable && self.tracker.admits_loss());
                 self.urgent = before.map(|before| Look::Loss {
                     before: before.clone(),
@@ -209,7 +209,8 @@ impl<'a> Watcher<'a> {
 
     fn open(&mut self) -> &mut Episode<'a> {
         let view = &self.camera.view;
-        self.episode.get_or_insert_with(|| Episode::new(Event::new(self.pipeline, view, self.feed), view, self.now))
+        self.episode
+            .get_or_insert_with(|| Episode::new(Event::new(self.pipeline, view.clone(), self.feed), view, self.now))
     }
 
     /// Tells the episode where the tracks are, and which have ended. With `last` set, they all have.

@@ -11,7 +11,7 @@ mod tests;
 mod vault;
 
 use std::collections::BTreeSet;
-use std::fs::{self, DirBuilder};
+use std::fs::DirBuilder;
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
@@ -42,13 +42,19 @@ fn private_folder(path: &Path) -> std::io::Result<()> {
 impl Store {
     /// With no `settings`, those that the store was last given hold, so that a run with no config deletes nothing early.
     pub fn open(folder: &Path, settings: Option<(Retention, Option<Key>)>) -> Result<Self> {
-        let connect = || private_folder(folder).map_err(Into::into).and_then(|()| schema::connect(folder));
-        let connection = connect().or_else(|error| match is_full(&error) {
-            true => fs::remove_file(folder.join(space::BALLAST)).map_err(|_| error).and_then(|()| connect()),
+        let open = |alone| Self::connect(folder, settings.clone(), alone);
+        // A box must start on a full disk too. Alone it can make room, and then share the store again.
+        let store = open(false).or_else(|error| match is_full(&error) {
+            true => open(true).map(|store| store.give_up_something()).and_then(|_| open(false).or_else(|_| open(true))),
             false => Err(error),
         });
-        let remedy = || format!("cannot keep records in {} (choose another folder with --data)", folder.display());
-        let (connection, (given, key)) = (connection.with_context(remedy)?, settings.unzip());
+        store
+            .with_context(|| format!("cannot keep records in {} (choose another folder with --data)", folder.display()))
+    }
+
+    fn connect(folder: &Path, settings: Option<(Retention, Option<Key>)>, alone: bool) -> Result<Self> {
+        private_folder(folder)?;
+        let (connection, (given, key)) = (schema::connect(folder, alone)?, settings.unzip());
         let stored: Option<String> = connection.query_row("SELECT retention FROM station", [], |row| row.get(0))?;
         let stored = stored.map(|json| serde_json::from_str(&json)).transpose()?.unwrap_or_default();
         let retention = given.unwrap_or(stored);

@@ -73,7 +73,8 @@ pub const MIGRATIONS: &[&str] = &[
     ",
 ];
 
-pub fn connect(folder: &Path) -> Result<Connection> {
+/// A connection that is `alone` locks other processes out, and so needs no new file to read.
+pub fn connect(folder: &Path, alone: bool) -> Result<Connection> {
     // SQLite does not wait for another process that is also switching a new database to its write-ahead log.
     let (path, turn) = (folder.join(FILE_NAME), File::open(folder)?);
     turn.lock()?;
@@ -84,6 +85,7 @@ pub fn connect(folder: &Path) -> Result<Connection> {
     let mut connection = Connection::open(path)?;
     connection.busy_timeout(Duration::from_secs(10))?;
     connection.set_transaction_behavior(TransactionBehavior::Immediate);
+    connection.pragma_update(None, "locking_mode", if alone { "exclusive" } else { "normal" })?;
     connection.execute_batch(
         "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA secure_delete = ON;
          PRAGMA temp_store = MEMORY;",

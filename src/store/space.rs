@@ -11,7 +11,7 @@ use serde::Serialize;
 use super::Store;
 
 /// A file that only holds room, for the day when another program fills the disk.
-pub const BALLAST: &str = "ballast";
+const BALLAST: &str = "ballast";
 const BALLAST_BYTES: u64 = 8 << 20;
 /// Media leaves this much free, or a tenth of a small volume.
 const RESERVE_BYTES: u64 = 256 << 20;
@@ -70,12 +70,17 @@ impl Store {
         }
     }
 
+    /// Says whether there was anything to give up.
+    pub(super) fn give_up_something(&self) -> bool {
+        self.evict().unwrap_or(false) || fs::remove_file(self.folder.join(BALLAST)).is_ok()
+    }
+
     /// Tries `write` again after each thing that can be given up for it.
     pub(super) fn with_room<T>(&self, write: impl Fn() -> Result<T>) -> Result<T> {
         loop {
             match write() {
                 Err(error) if is_full(&error) && self.space().is_ok_and(|space| space.free < space.reserve()) => {
-                    if !self.evict().unwrap_or(false) && fs::remove_file(self.folder.join(BALLAST)).is_err() {
+                    if !self.give_up_something() {
                         return Err(error);
                     }
                 }

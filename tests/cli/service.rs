@@ -20,7 +20,7 @@ impl Broker {
     pub fn start(&self) -> Running {
         let mut command = Command::new("mosquitto");
         command.env("PATH", format!("{}:/usr/sbin:/opt/homebrew/sbin", std::env::var("PATH").unwrap()));
-        command.args(["-q", "-p", &self.0.to_string()]);
+        command.args(["-p", &self.0.to_string()]);
         let broker = Running::of(command);
         wait_until("the broker", || TcpStream::connect(("127.0.0.1", self.0)).ok());
         broker
@@ -137,4 +137,48 @@ fn a_new_config_is_private_quiet_and_passes_the_doctor_until_a_camera_is_wrong()
     assert_eq!(doctor(), (true, json!(["ok", "ok", "ok", "ok"])));
     fs::remove_file(site.path("walk.avi")).unwrap();
     assert_eq!(doctor(), (false, json!(["ok", "ok", "ok", "failed"])));
+}
+
+/// A stand-in for Frigate's HTTP API. Gives its address, and each description that it is sent.
+fn frigate() -> (String, std::sync::mpsc::Receiver<String>) {
+    use axum::routing::{get, post};
+    let (listener, (sender, descriptions)) = (TcpListener::bind("127.0.0.1:0").unwrap(), std::sync::mpsc::channel());
+    let routes = axum::Router::new()
+        .route("/api/events/1.5-abc/snapshot-clean.webp", get(async || fs::read(sample("messi5.jpg")).unwrap()))
+        .route("/api/events/1.5-abc/description", post(move |body: String| async move { sender.send(body).unwrap() }));
+    let url = format!("http://{}", listener.local_addr().unwrap());
+    listener.set_nonblocking(true).unwrap();
+    let serve = async { axum::serve(tokio::net::TcpListener::from_std(listener).unwrap(), routes).await };
+    std::thread::spawn(|| tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap().block_on(serve));
+    (url, descriptions)
+}
+
+#[test]
+fn an_event_of_frigates_is_graded_and_described() {
+    let (site, broker, (url, descriptions)) = (Site::new(), Broker(free_port()), frigate());
+    let config = format!(
+        "mqtt.url = 'mqtt://127.0.0.1:{}'\nfrigate.url = '{url}'\ncameras.pitch.source = 'frigate:cam1'",
+        broker.0
+    );
+    fs::write(site.path("site.toml"), config).unwrap();
+    let _broker = broker.start();
+    let (_listener, mut messages) = broker.listen();
+    let mut watch = site.spawn(&["watch", "--json", "--config", "site.toml"]);
+    messages.find(|(topic, state)| topic.ends_with("/pitch/health") && state == "healthy").unwrap();
+    let mut records = watch.stdout().map(|line| serde_json::from_str::<Value>(&line).unwrap());
+    let mut tell = |kind: &str, id: &str| {
+        let after =
+            json!({ "id": id, "camera": "cam1", "label": "bear", "false_positive": false, "position_changes": 1 });
+        broker.publish("frigate/events", &json!({ "type": kind, "after": after }).to_string());
+        if id == "1.5-abc" || kind == "end" { records.next().unwrap() } else { Value::Null }
+    };
+    let (raised, ended) = (tell("new", "1.5-abc"), tell("end", "1.5-abc"));
+    assert_eq!(
+        json!([raised["kinds"], raised["notify"], ended["id"], ended["notify"]]),
+        json!([["person"], true, raised["id"], false])
+    );
+    let written: Value = serde_json::from_str(&descriptions.try_recv().unwrap()).unwrap();
+    assert_eq!(written["description"], raised["description"]);
+    tell("new", "no-snapshot");
+    assert_eq!(tell("end", "no-snapshot")["verdict"], "abstained");
 }

@@ -2,6 +2,7 @@
 
 mod camera;
 mod film;
+mod frigate;
 mod housekeeping;
 mod main_stream;
 mod printer;
@@ -16,6 +17,7 @@ use anyhow::{Context, Result, anyhow, ensure};
 use clap::Args;
 use main_stream::MainStream;
 use sd_notify::NotifyState;
+use watchpost_notify::frigate::Frigate;
 
 use super::App;
 use crate::outlet::Outlet;
@@ -58,8 +60,18 @@ impl Watch {
         ensure!(live.len() <= MAX_LIVE_CAMERAS, "at most {MAX_LIVE_CAMERAS} cameras can be watched at once");
         let entrance =
             self.listen.or(app.config.listen).map(|address| Entrance::new(address, &app.config)).transpose()?;
-        let station = app.station(&cameras, self.sources.is_empty())?;
+        let theirs = if self.sources.is_empty() { app.config.frigate_cameras() } else { Vec::new() };
+        let views =
+            cameras.iter().map(|camera| camera.view.clone()).chain(theirs.iter().map(|camera| camera.view.clone()));
+        let station = app.station(views, self.sources.is_empty())?;
         let outlet = app.outlet(&station)?.with_sinks()?;
+        let frigate = match (app.config.sinks()?.mqtt, app.config.frigate()?) {
+            (Some(mqtt), Some(settings)) if !theirs.is_empty() => {
+                let names = theirs.iter().map(|camera| camera.theirs.clone()).collect();
+                Some(Frigate::start(&mqtt, &settings, &station.store.station()?, names, app.note())?)
+            }
+            _ => None,
+        };
         let run = &Run {
             app,
             station,
@@ -67,10 +79,10 @@ impl Watch {
             entrance,
             pipeline: OnceLock::new(),
             stop: Arc::default(),
-            hopeful: cameras.len().into(),
+            hopeful: (cameras.len() + theirs.len()).into(),
         };
         run.tidy();
-        if run.station.configured && !live.is_empty() {
+        if run.station.configured && !(live.is_empty() && theirs.is_empty()) {
             run.pipeline();
         }
         let mains: Vec<MainStream> = live.iter().map(|_| MainStream::default()).collect();
@@ -81,11 +93,14 @@ impl Watch {
                 scope.spawn(|| main.serve(run, source));
             }
             scope.spawn(|| run.keep_house());
-            let live: Vec<_> = live
+            let mut live: Vec<_> = live
                 .into_iter()
                 .zip(&mains)
                 .map(|(camera, main)| scope.spawn(|| run.or_stop(run.live(camera, main))))
                 .collect();
+            if let Some((frigate, pipeline)) = frigate.as_ref().and_then(|frigate| Some((frigate, run.pipeline()?))) {
+                live.push(scope.spawn(|| run.or_stop(run.follow_frigate(frigate, pipeline, &theirs))));
+            }
             // One after another, so that their records always come in the same order.
             let files = run.or_stop(files.into_iter().try_for_each(|camera| run.file(camera)));
             let outcomes = live

@@ -59,10 +59,8 @@ function frameWithClaims(id, frame, claims, kept) {
   const row = (claim, at) => {
     const point = (on) => () => boxes[at].classList.toggle("pointed", on);
     return make("tr", { class: claim.standing, tabindex: 0, pointerenter: point(true), pointerleave: point(false), focus: point(true), blur: point(false) },
-      make("td", {}, claim.id, claim.rests_on.length > 0 && make("div", { class: "quiet" }, `rests on ${claim.rests_on.join(", ")}`)),
-      make("td", {}, tag(claim.layer, claim.layer)),
-      make("td", {}, percent(claim), !claim.calibrated && make("div", { class: "quiet" }, "uncalibrated")),
-      make("td", {}, claim.standing));
+      make("td", {}, claim.id, " ", tag(claim.layer, claim.layer), claim.rests_on.length > 0 && make("div", { class: "quiet" }, `rests on ${claim.rests_on.join(", ")}`)),
+      make("td", {}, `${percent(claim)} ${claim.standing}`, !claim.calibrated && make("div", { class: "quiet" }, "uncalibrated")));
   };
   const isQuiet = frame.views.some((view) => view.baseline_for != null);
   return make("section", { class: "frame" },

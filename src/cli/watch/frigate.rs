@@ -1,0 +1,92 @@
+//! Frigate as a source: each of its events is graded from its snapshots, and the description is written back.
+
+use std::collections::VecDeque;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result};
+use watchpost_capture::Still;
+use watchpost_notify::frigate::{Frigate, Sighting};
+
+use super::Run;
+use super::printer::Printer;
+use crate::config::FrigateCamera;
+use crate::pipeline::{Pipeline, StillEvent};
+use crate::station::Condition;
+
+const POLL: Duration = Duration::from_millis(200);
+/// Frigate's event lasts as long as a car stays parked, and its end may never be heard.
+const LONGEST_EVENT: Duration = Duration::from_secs(600);
+
+struct Open<'a> {
+    id: String,
+    began: Instant,
+    event: StillEvent<'a>,
+}
+
+struct Follower<'a> {
+    run: &'a Run<'a>,
+    frigate: &'a Frigate,
+    printer: Printer,
+    began: Instant,
+    last_fault: Option<String>,
+}
+
+impl Follower<'_> {
+    fn note(&mut self, outcome: Result<()>) {
+        let fault = outcome.err().map(|error| format!("{error:#}"));
+        if let Some(fault) = fault.filter(|fault| self.last_fault.as_ref() != Some(fault)) {
+            self.run.app.console.note(&fault);
+            self.last_fault = Some(fault);
+        }
+    }
+
+    fn publish(&mut self, Open { id, event, .. }: &mut Open, ended: bool) -> Result<()> {
+        let Some(record) = event.report(self.began.elapsed(), ended) else { return Ok(()) };
+        let json = self.run.outlet.send(record.clone())?;
+        // At the end too, since Frigate then writes its own row again.
+        if let Some(description) = &record.description {
+            self.note(self.frigate.describe(id, description).map_err(Into::into));
+        }
+        self.printer.print(&self.run.app.console, &record, &json, true)
+    }
+
+    fn look(&mut self, Open { id, event, .. }: &mut Open) {
+        let mut look = || event.add(Still::decode(&self.frigate.snapshot(id)?)?, &format!("frigate:{id}"));
+        self.note(look());
+    }
+}
+
+impl Run<'_> {
+    pub(super) fn follow_frigate(
+        &self,
+        frigate: &Frigate,
+        pipeline: &Pipeline,
+        cameras: &[FrigateCamera],
+    ) -> Result<()> {
+        let mut follower =
+            Follower { run: self, frigate, printer: Printer::default(), began: Instant::now(), last_fault: None };
+        let mut open: VecDeque<Open> = VecDeque::new();
+        while !self.stopped() {
+            for mut state in cameras.iter().filter_map(|camera| self.station.camera(&camera.view.name)) {
+                state.condition = if frigate.is_up() { Condition::Watching } else { Condition::Offline };
+            }
+            while let Some(mut overdue) = open.pop_front_if(|oldest| oldest.began.elapsed() > LONGEST_EVENT) {
+                follower.publish(&mut overdue, true)?;
+            }
+            let Some(Sighting { id, camera, ended }) = frigate.next(POLL) else { continue };
+            let known = open.iter().position(|each| each.id == id).and_then(|index| open.remove(index));
+            let state = || self.station.camera(&cameras.iter().find(|each| each.theirs == camera)?.view.name);
+            let view = state().context("Frigate named a camera that was not asked for")?.view.clone();
+            let mut event = known.unwrap_or_else(|| Open {
+                id,
+                began: Instant::now(),
+                event: StillEvent::of_snapshots(pipeline, view),
+            });
+            follower.look(&mut event);
+            state().iter_mut().for_each(|state| state.latest = event.event.latest.take().or(state.latest.take()));
+            follower.publish(&mut event, ended)?;
+            open.extend((!ended).then_some(event));
+        }
+        open.iter_mut().try_for_each(|event| follower.publish(event, true))
+    }
+}
