@@ -42,10 +42,7 @@ impl Check {
         };
         let (quiet, station) = (self.quiet.as_ref().map(open_quiet).transpose()?, app.station([], false)?);
         let outlet = app.outlet(&station)?;
-        station
-            .store
-            .expire(jiff::Timestamp::now())
-            .unwrap_or_else(|error| app.console.note(format_args!("{error:#}")));
+        station.store.expire_now().unwrap_or_else(|error| app.console.note(format_args!("{error:#}")));
         // Loaded once a picture has opened, so that a mistyped name does not wait for a download.
         let mut loaded = None;
         let mut bar = None;

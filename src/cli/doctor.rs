@@ -99,7 +99,9 @@ fn encryption(store: &Store) -> Result<Finding> {
     let media = match store.encryption() {
         (true, true) => "pictures and clips have their own key, but records do not",
         (true, false) => {
-            bail!("this store's media is encrypted, and the config has no storage.key, so none is being kept")
+            bail!(
+                "this store's media is encrypted, and storage.key is missing or cannot be read, so none is being kept"
+            )
         }
         (false, _) => "whoever takes the disk may get the pictures; set storage.key",
     };

@@ -180,7 +180,7 @@ impl Events {
             }
             Self::Purge { id: None, choice, all: false, marked } if choice == Choice::default() => {
                 ensure!(!marked, "say which events: with --all, an id or a filter");
-                store.expire(Timestamp::now())?;
+                store.expire_now()?;
                 Ok(app.console.result(json!({ "expired": true }), "what was past its time is deleted")?)
             }
             Self::Purge { id, choice, marked, .. } => {

@@ -154,7 +154,13 @@ impl App {
     }
 
     fn store(&self) -> Result<Store> {
-        Store::open(&self.data_folder()?, self.config.storage()?)
+        // A stick that was not mounted after a power cut must not stop the alerts.
+        let without_key = |error| {
+            self.console.note(format_args!("{error:#}; without the key, no picture or clip is stored or shown"));
+            None
+        };
+        let settings = self.config.storage().map(|(retention, key)| (retention, key.unwrap_or_else(without_key)));
+        Store::open(&self.data_folder()?, settings)
     }
 
     /// For looking at events: a mistyped folder is not created, and no event is open that nobody is watching.

@@ -215,7 +215,7 @@ impl Config {
         }
         let is_file = |name: &&mut String| {
             [".pack", ".onnx", ".gguf"].iter().any(|ending| name.to_lowercase().ends_with(ending))
-                || folder.join(&name).exists() && !catalog::entries().iter().any(|entry| entry.name == **name)
+                || folder.join(name).exists() && !catalog::entries().iter().any(|entry| entry.name == **name)
         };
         for name in [&mut config.model, &mut config.detector.model].into_iter().flatten().filter(is_file) {
             *name = folder.join(&name).to_string_lossy().into();

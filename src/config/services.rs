@@ -69,8 +69,8 @@ impl Config {
     }
 
     /// None where the config says nothing of storage.
-    pub fn storage(&self) -> Result<Option<(Retention, Option<Key>)>> {
-        let (Some(storage), usual) = (&self.storage, Retention::default()) else { return Ok(None) };
+    pub fn storage(&self) -> Option<(Retention, Result<Option<Key>>)> {
+        let (storage, usual) = (self.storage.as_ref()?, Retention::default());
         let days = |given: Option<Days>, usual| given.map_or(usual, |days| days.0);
         let retention = Retention {
             originals: days(storage.originals_days, usual.originals),
@@ -82,7 +82,7 @@ impl Config {
             encrypted: storage.key.is_some(),
         };
         let key = |secret| Key::from_hex(&self.reveal(secret, "storage.key")?).context("the config's storage.key");
-        Ok(Some((retention, storage.key.as_ref().map(key).transpose()?)))
+        Some((retention, storage.key.as_ref().map(key).transpose()))
     }
 
     pub fn users(&self) -> Result<Vec<User>> {

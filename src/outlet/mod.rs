@@ -4,8 +4,8 @@ mod confirm;
 mod keeper;
 mod sinks;
 
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use anyhow::Result;
 pub use confirm::confirm;
@@ -18,6 +18,8 @@ use crate::record::{Action, Record, RuleState};
 use crate::station::Station;
 use crate::store::is_full;
 
+const MAX_UNSAVED_ENDINGS: usize = 256;
+
 /// Tells the user something.
 pub type Note = Arc<dyn Fn(&str) + Send + Sync>;
 
@@ -29,14 +31,25 @@ pub struct Outlet {
     station: Arc<Station>,
     rules: Vec<Rule>,
     note: Note,
-    disk_is_full: AtomicBool,
+    cannot_store: AtomicBool,
+    unsaved_endings: Mutex<Vec<String>>,
 }
 
 impl Outlet {
     /// With no sinks.
     pub fn open(station: Arc<Station>, note: Note) -> Result<Self> {
+        station.store.remember_retention().unwrap_or_else(|error| note(&format!("{error:#}")));
         let (keeper, rules) = (Keeper::start(station.clone(), note.clone())?, station.config.policy().rules);
-        Ok(Self { notifier: None, keeper, runner: Runner::default(), station, rules, note, disk_is_full: false.into() })
+        Ok(Self {
+            notifier: None,
+            keeper,
+            runner: Runner::default(),
+            station,
+            rules,
+            note,
+            cannot_store: false.into(),
+            unsaved_endings: Mutex::default(),
+        })
     }
 
     /// Gives the record's JSON.
@@ -48,12 +61,18 @@ impl Outlet {
         let json = serde_json::to_string(&record)?;
         match store.save(&json) {
             // An alert that is not kept is better than none.
-            Err(error) if is_full(&error) => {
-                if !self.disk_is_full.swap(true, Relaxed) {
-                    (self.note)(&format!("{error:#}; alerts go on, and are not stored until there is room"));
+            Err(error) if is_full(&error) || self.station.configured => {
+                if !self.cannot_store.swap(true, Relaxed) {
+                    (self.note)(&format!(
+                        "{error:#}; alerts go on, and are not stored until there is room or that is mended"
+                    ));
+                }
+                let mut endings = self.unsaved_endings();
+                if record.end_s.is_some() && endings.len() < MAX_UNSAVED_ENDINGS {
+                    endings.push(json.clone());
                 }
             }
-            saved => saved.map(|()| self.disk_is_full.store(false, Relaxed))?,
+            saved => saved.map(|()| self.cannot_store.store(false, Relaxed))?,
         }
         self.keeper.keep_thumbnail(&record);
         self.station.count(&record);
@@ -83,11 +102,19 @@ impl Outlet {
         self.keeper.keep_clip(events, reel);
     }
 
-    /// Ends the events that a killed process left open, and sends whatever of them it had not.
+    fn unsaved_endings(&self) -> MutexGuard<'_, Vec<String>> {
+        self.unsaved_endings.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Ends the events that a killed process or a failed write left open, and sends whatever of them was not sent.
     pub fn recover(&self) -> Result<()> {
-        for id in self.station.store.recover()? {
-            self.station.store.revisions(&id)?.iter().for_each(|json| self.notify(json));
+        let store = &self.station.store;
+        let mut endings = std::mem::take(&mut *self.unsaved_endings());
+        while endings.last().is_some_and(|json| store.save(json).is_ok()) {
+            endings.pop();
         }
-        Ok(())
+        self.unsaved_endings().append(&mut endings);
+        store.recover()?;
+        store.send_interrupted(|json| self.notify(json))
     }
 }

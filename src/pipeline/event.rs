@@ -163,14 +163,14 @@ impl<'a> Event<'a> {
     }
 
     /// Why `kind` is only logged. What has once alerted in this event goes on doing so.
-    fn hush(&self, kind: Kind, at: Duration) -> Option<Hush> {
+    fn hush(&self, (kind, severity): (Kind, Severity), at: Duration) -> Option<Hush> {
         if self.told.alerting.iter().any(|(told, _)| told.subject() == kind.subject()) {
             return None;
         }
         self.pipeline.hushes.of(
             &self.view.name,
             &self.view.hours,
-            kind,
+            (kind, severity),
             at,
             self.feed.is_happening().then(Zoned::now).as_ref(),
         )
@@ -180,7 +180,7 @@ impl<'a> Event<'a> {
         let (ledger, kinds) = (self.ledger(), self.ledger().kinds());
         let mut alerting = self.pipeline.policy.alerting(ledger, &self.view.alert_zones);
         let mut hushed = Vec::new();
-        alerting.retain(|&(kind, _)| self.hush(kind, at).inspect(|&reason| hushed.push((kind, reason))).is_none());
+        alerting.retain(|&alert| self.hush(alert, at).inspect(|&reason| hushed.push((alert.0, reason))).is_none());
         Gist {
             risen: self.risen,
             title: self.words(&[]).map(|words| words.title),
@@ -239,7 +239,7 @@ impl<'a> Event<'a> {
             gist.alerting
                 .iter()
                 .filter(|_| self.feed != Feed::Stills)
-                .for_each(|&(kind, _)| hushes.note_sound(camera, kind, at));
+                .for_each(|&alert| hushes.note_sound(camera, alert, at));
         }
         for rule in self.pipeline.policy.rules.iter().filter(|rule| !rule.when_armed || hushes.is_armed(camera)) {
             let done = self

@@ -7,7 +7,7 @@ use std::time::Duration;
 use jiff::Zoned;
 use serde::Serialize;
 
-use super::Period;
+use super::{Period, Severity};
 use crate::clock;
 use crate::kind::Kind;
 
@@ -32,7 +32,7 @@ pub struct Hours {
 struct State {
     disarmed: BTreeSet<String>,
     /// By camera and subject, in the source's time, which no clock can move.
-    sounded: BTreeMap<(String, Kind), Duration>,
+    sounded: BTreeMap<(String, Kind), (Duration, Severity)>,
 }
 
 /// What hushing depends on besides the config. All cameras share one.
@@ -54,13 +54,23 @@ impl Hushes {
 
     /// Why `kind` does not sound at the source's time `at`. `wall` is none for a recording, which no switch or
     /// schedule applies to.
-    pub fn of(&self, camera: &str, hours: &Hours, kind: Kind, at: Duration, wall: Option<&Zoned>) -> Option<Hush> {
+    pub fn of(
+        &self,
+        camera: &str,
+        hours: &Hours,
+        (kind, severity): (Kind, Severity),
+        at: Duration,
+        wall: Option<&Zoned>,
+    ) -> Option<Hush> {
         // With no clock to go by, too many alerts are better than none.
         let off = |now: &Zoned| {
             clock::is_set(now.timestamp()) && !hours.schedule.iter().any(|period| period.contains(now.datetime()))
         };
         let cooling = || {
-            self.state().sounded.get(&(camera.into(), kind.subject())).is_some_and(|&last| at < last + hours.cooldown)
+            self.state()
+                .sounded
+                .get(&(camera.into(), kind.subject()))
+                .is_some_and(|&(last, loudness)| at < last + hours.cooldown && severity <= loudness)
         };
         match wall {
             _ if kind.is_emergency() => None,
@@ -70,8 +80,8 @@ impl Hushes {
         }
     }
 
-    pub fn note_sound(&self, camera: &str, kind: Kind, at: Duration) {
-        self.state().sounded.insert((camera.into(), kind.subject()), at);
+    pub fn note_sound(&self, camera: &str, (kind, severity): (Kind, Severity), at: Duration) {
+        self.state().sounded.insert((camera.into(), kind.subject()), (at, severity));
     }
 
     /// A mistake must not hush the real thing.
@@ -91,13 +101,14 @@ mod tests {
         let [noon, night, unset]: [Zoned; 3] =
             ["2027-01-01T12:00[UTC]", "2027-01-01T23:00[UTC]", "1970-01-01T12:00[UTC]"]
                 .map(|time| time.parse().unwrap());
-        let of = |camera, kind, at, wall| hushes.of(camera, &hours, kind, seconds(at), wall);
+        let of = |camera, kind, at, wall| hushes.of(camera, &hours, (kind, Severity::Info), seconds(at), wall);
         assert_eq!(
             [Some(&noon), Some(&night), Some(&unset), None].map(|wall| of("a", Kind::Dog, 0, wall)),
             [Some(Hush::OffSchedule), None, None, None]
         );
 
-        hushes.note_sound("a", Kind::Dog, seconds(10));
+        hushes.note_sound("a", (Kind::Dog, Severity::Info), seconds(10));
+        assert_eq!(hushes.of("a", &hours, (Kind::Wildlife, Severity::Notice), seconds(11), None), None);
         assert_eq!(
             [
                 of("a", Kind::Cat, 69, None),

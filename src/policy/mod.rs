@@ -61,6 +61,10 @@ impl Policy {
         }
     }
 
+    pub fn silenced_emergencies(&self) -> impl Iterator<Item = Kind> {
+        Kind::BUILT_IN.into_iter().filter(|&kind| kind.is_emergency() && self.severity_of(kind) == Severity::None)
+    }
+
     /// Each kind that alerts, and how loudly. With `alert_zones`, only an emergency alerts from outside them.
     pub fn alerting(&self, ledger: &Ledger, alert_zones: &[Arc<str>]) -> Vec<(Kind, Severity)> {
         let in_zone = |kind: Kind| ledger.zones(kind).any(|zone| alert_zones.iter().any(|wanted| **wanted == *zone));

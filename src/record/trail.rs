@@ -95,7 +95,11 @@ impl Trail {
         self.questions.extend(work.questions);
         for frame in work.frames {
             match self.frames.binary_search_by_key(&frame.order, |known| known.order) {
-                Ok(index) => self.frames[index].views.extend(frame.views),
+                Ok(index) => {
+                    let known = &mut self.frames[index];
+                    known.shot = known.shot.take().or(frame.shot);
+                    known.views.extend(frame.views);
+                }
                 Err(index) => self.frames.insert(index, frame),
             }
         }

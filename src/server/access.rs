@@ -1,11 +1,12 @@
 //! Who may ask, and for what.
 
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::net::{IpAddr, SocketAddr, TcpListener};
 use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
-use axum::extract::{Request, State};
+use axum::extract::{ConnectInfo, Request, State};
 use axum::http::uri::Authority;
 use axum::http::{HeaderMap, HeaderValue, Method, StatusCode, Version, header};
 use axum::middleware::Next;
@@ -23,6 +24,8 @@ const PROXY_HEADERS: [&str; 7] =
 /// A wrong login holds one of the places for this long, and with none left no login is tried. That bounds guessing.
 const PENALTY: Duration = Duration::from_secs(1);
 const LOGINS_AT_ONCE: usize = 4;
+/// Callers are spread over these by address, so that one who guesses seldom holds up another.
+const LOGIN_LANES: usize = 16;
 /// Nothing from elsewhere runs in the page, and it runs in nothing else.
 const SAFETY_HEADERS: [(&str, &str); 5] = [
     (
@@ -81,7 +84,7 @@ pub struct Entrance {
     address: SocketAddr,
     users: Arc<[User]>,
     hosts: Arc<[String]>,
-    logins: Arc<Semaphore>,
+    logins: Arc<[Semaphore; LOGIN_LANES]>,
 }
 
 fn text(headers: &HeaderMap, name: impl header::AsHeaderName) -> Option<&str> {
@@ -101,8 +104,12 @@ impl Entrance {
             address.ip().is_loopback() || !users.is_empty(),
             "cannot listen on {address}: any address but loopback needs a login; add a table such as [users.me] to the config"
         );
-        let entrance =
-            Self { address, users, hosts: config.hosts.clone().into(), logins: Semaphore::new(LOGINS_AT_ONCE).into() };
+        let entrance = Self {
+            address,
+            users,
+            hosts: config.hosts.clone().into(),
+            logins: std::array::from_fn(|_| Semaphore::new(LOGINS_AT_ONCE)).into(),
+        };
         entrance.bind().map(|_| entrance)
     }
 
@@ -146,7 +153,7 @@ impl Entrance {
         Ok(())
     }
 
-    async fn identify(&self, headers: &HeaderMap, local: bool) -> Result<User, ApiError> {
+    async fn identify(&self, headers: &HeaderMap, local: bool, lane: usize) -> Result<User, ApiError> {
         if self.users.is_empty() {
             let owner = User { login: [0; 32], role: Role::Admin, cameras: None };
             return local.then_some(owner).ok_or_else(|| {
@@ -156,8 +163,7 @@ impl Entrance {
         let unknown =
             || ApiError::new(StatusCode::UNAUTHORIZED, "log in with a user's name and password from the config");
         let given = text(headers, header::AUTHORIZATION).and_then(|value| value.split_once(' ')).ok_or_else(unknown)?;
-        let place = self
-            .logins
+        let place = self.logins[lane]
             .try_acquire()
             .map_err(|_| ApiError::new(StatusCode::TOO_MANY_REQUESTS, "too many wrong logins; try again shortly"))?;
         let login =
@@ -171,7 +177,7 @@ impl Entrance {
         let logins = self.logins.clone();
         tokio::spawn(async move {
             tokio::time::sleep(PENALTY).await;
-            logins.add_permits(1);
+            logins[lane].add_permits(1);
         });
         Err(unknown())
     }
@@ -185,7 +191,9 @@ impl Entrance {
         // nginx adds no header unless it is told to, but it speaks HTTP/1.0, which nothing else still does.
         let proxied = request.version() < Version::HTTP_11
             || PROXY_HEADERS.iter().any(|name| request.headers().contains_key(*name));
-        let user = self.identify(request.headers(), named_locally && !proxied).await?;
+        let peer = request.extensions().get::<ConnectInfo<SocketAddr>>().map(|peer| peer.ip());
+        let lane = BuildHasherDefault::<DefaultHasher>::new().hash_one(peer) as usize % LOGIN_LANES;
+        let user = self.identify(request.headers(), named_locally && !proxied, lane).await?;
         if user.role != Role::Admin && !request.method().is_safe() {
             return Err(forbidden("this needs the admin role"));
         }

@@ -8,6 +8,7 @@ use jiff::Timestamp;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
+use super::access::Role;
 use super::{ApiError, Shared, User};
 use crate::eval::Recorded;
 use crate::evidence::encode;
@@ -81,6 +82,14 @@ pub async fn export(
     shared.aside(export).await
 }
 
+/// An event with no frames is an outage, whose reason names the camera's address.
+fn hide_addresses(record: &mut Value) {
+    match record["trail"]["frames"].as_array_mut().filter(|frames| !frames.is_empty()) {
+        Some(frames) => frames.iter_mut().for_each(|frame| frame["source"] = Value::Null),
+        None => record["reason"] = Value::Null,
+    }
+}
+
 pub async fn show(
     State(shared): State<Shared>,
     Extension(user): Extension<User>,
@@ -88,7 +97,10 @@ pub async fn show(
 ) -> Reply<Json<Value>> {
     let show = move |station: &Station| {
         let (event, store) = (find(station, &user, &id)?, &station.store);
-        let record: Value = serde_json::from_str(&store.latest(&id)?).map_err(anyhow::Error::from)?;
+        let mut record: Value = serde_json::from_str(&store.latest(&id)?).map_err(anyhow::Error::from)?;
+        if user.role != Role::Admin {
+            hide_addresses(&mut record);
+        }
         let has = |class| store.media_of(&id, class).map(|names| !names.is_empty());
         Ok(Json(json!({
             "event": event, "record": record, "confirmed": store.confirmed(&id)?,

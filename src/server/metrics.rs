@@ -65,10 +65,10 @@ const OF_CAMERAS: [(&str, &str, Measure); 8] = [
 
 fn render(station: &Station, user: &User) -> Result<String> {
     let mut text = String::new();
-    let mut family = |name: &str, help: &str, samples: &mut dyn Iterator<Item = (String, f64)>| {
+    let mut family = |name: &str, help: &str, mut samples: &mut dyn Iterator<Item = (String, f64)>| {
         let kind = if name.ends_with("_total") { "counter" } else { "gauge" };
         writeln!(text, "# HELP watchpost_{name} {help}\n# TYPE watchpost_{name} {kind}")?;
-        samples.map(|(labels, value)| writeln!(text, "watchpost_{name}{labels} {value}")).collect::<std::fmt::Result>()
+        (&mut samples).try_for_each(|(labels, value)| writeln!(text, "watchpost_{name}{labels} {value}"))
     };
     let cameras: Vec<CameraState> =
         station.names().filter(|name| user.sees(name)).filter_map(|name| Some(station.camera(name)?.clone())).collect();

@@ -85,6 +85,7 @@ pub fn serve(listener: TcpListener, entrance: Entrance, worker: Worker, station:
         })
         .layer(middleware::from_fn_with_state(entrance, access::guard))
         .with_state(Shared { worker, station, places: Arc::new(Semaphore::new(MAX_REQUESTS)) });
+    let routes = routes.into_make_service_with_connect_info::<std::net::SocketAddr>();
     listener.set_nonblocking(true)?;
     let runtime =
         tokio::runtime::Builder::new_current_thread().max_blocking_threads(PAGE_THREADS).enable_all().build()?;

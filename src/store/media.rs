@@ -56,12 +56,15 @@ impl Store {
             Some(key) => key.seal(name, bytes)?,
             None => bytes,
         };
-        if !self.make_room(bytes.len() as u64)? {
+        // An alert waits for its thumbnail.
+        if !self.make_room(bytes.len() as u64, if class == Class::Thumbnail { 4 } else { usize::MAX })? {
             return Ok(());
         }
+        // A file of another length is from before or after encryption.
+        let is_there = || path.metadata().is_ok_and(|file| file.len() == bytes.len() as u64);
         // The row comes first, so that a crash never leaves a file that would not expire.
         let link = "INSERT OR IGNORE INTO media SELECT id, ?2, ?3, ?4 FROM events WHERE id = ?1";
-        if self.lock().execute(link, params![id, class.name(), name, bytes.len()])? == 0 || path.exists() {
+        if self.lock().execute(link, params![id, class.name(), name, bytes.len()])? == 0 || is_there() {
             return Ok(());
         }
         let (part, write) = (path.with_extension("part"), |part: &PathBuf| {
@@ -70,7 +73,11 @@ impl Store {
             file.write_all(&bytes).and_then(|()| file.sync_data())?;
             fs::rename(part, &path)
         });
-        write(&part).with_context(|| format!("cannot write {}", path.display()))
+        let unlink = |_: &std::io::Error| {
+            let _ = fs::remove_file(&part);
+            let _ = self.lock().execute("DELETE FROM media WHERE id = ? AND name = ?", [id, name]);
+        };
+        write(&part).inspect_err(unlink).with_context(|| format!("cannot write {}", path.display()))
     }
 
     /// None if the event has no such media, or has it no longer. With no `name`, the newest of the class.

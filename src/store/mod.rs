@@ -14,6 +14,7 @@ use std::collections::BTreeSet;
 use std::fs::DirBuilder;
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
+use std::sync::atomic::AtomicBool;
 use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
 
 use anyhow::{Context, Result};
@@ -25,6 +26,8 @@ use serde_json::Value;
 pub use space::{Space, is_full};
 pub use vault::Key;
 
+use crate::clock::Sceptic;
+
 pub struct Store {
     folder: PathBuf,
     connection: Mutex<Connection>,
@@ -32,6 +35,8 @@ pub struct Store {
     key: Option<Key>,
     /// Taken when this process first leaves an event open.
     run: OnceLock<recovery::Run>,
+    sceptic: Mutex<Sceptic>,
+    log_holds_deleted: AtomicBool,
 }
 
 /// Records say when a house is empty, so they are the owner's alone.
@@ -40,7 +45,7 @@ fn private_folder(path: &Path) -> std::io::Result<()> {
 }
 
 impl Store {
-    /// With no `settings`, those that the store was last given hold, so that a run with no config deletes nothing early.
+    /// With no `settings`, those that the store remembers hold, so that a run with no config deletes nothing early.
     pub fn open(folder: &Path, settings: Option<(Retention, Option<Key>)>) -> Result<Self> {
         let open = |alone| Self::connect(folder, settings.clone(), alone);
         // A box must start on a full disk too. Alone it can make room, and then share the store again.
@@ -57,20 +62,23 @@ impl Store {
         let (connection, (given, key)) = (schema::connect(folder, alone)?, settings.unzip());
         let stored: Option<String> = connection.query_row("SELECT retention FROM station", [], |row| row.get(0))?;
         let stored = stored.map(|json| serde_json::from_str(&json)).transpose()?.unwrap_or_default();
-        let retention = given.unwrap_or(stored);
-        let store = Self {
+        let newest = connection.query_row("SELECT ifnull(max(kept_from_ms), 0) FROM events", [], |row| row.get(0))?;
+        Ok(Self {
             folder: folder.into(),
             connection: connection.into(),
-            retention,
+            retention: given.unwrap_or(stored),
             key: key.flatten(),
             run: OnceLock::new(),
-        };
-        if retention != stored {
-            store.with_room(|| {
-                Ok(store.lock().execute("UPDATE station SET retention = ?", [serde_json::to_string(&retention)?])?)
-            })?;
-        }
-        Ok(store)
+            sceptic: Sceptic::new(jiff::Timestamp::from_millisecond(newest)?).into(),
+            log_holds_deleted: false.into(),
+        })
+    }
+
+    /// For a process that adds records. One that only looks at them changes no setting.
+    pub fn remember_retention(&self) -> Result<()> {
+        let (update, json) =
+            ("UPDATE station SET retention = ?1 WHERE retention IS NOT ?1", serde_json::to_string(&self.retention)?);
+        self.with_room(|| Ok(self.lock().execute(update, [&json]).map(drop)?))
     }
 
     pub fn exists(folder: &Path) -> bool {

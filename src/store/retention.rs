@@ -1,20 +1,22 @@
 //! Forgetting: what is too old, and what the user asks to have gone.
 
-use std::time::Duration;
+use std::sync::PoisonError;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::{Duration, Instant};
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use jiff::Timestamp;
 use rusqlite::params;
 use serde::{Deserialize, Serialize};
 
-use super::{Class, Filter, Store};
+use super::{Class, Filter, Store, schema};
 use crate::clock;
 
 const DAY: Duration = Duration::from_secs(86_400);
 /// Events in one transaction, so that a long sweep never holds up a record.
 const AT_ONCE: usize = 200;
 
-/// How long each thing is kept after its event's last revision. Zero means that it is never stored.
+/// How long each thing is kept after its event's last revision. Zero means that media or prompts are never stored.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Retention {
     pub originals: Duration,
@@ -60,8 +62,18 @@ impl Store {
         !self.retention.prompts.is_zero()
     }
 
-    /// Deletes all that is past its time. It writes nothing if nothing is.
-    pub fn expire(&self, now: Timestamp) -> Result<()> {
+    /// Deletes all that is past its time, unless the clock is in doubt. It writes nothing if nothing is.
+    pub fn expire_now(&self) -> Result<()> {
+        let now = Timestamp::now();
+        let believed = self.sceptic.lock().unwrap_or_else(PoisonError::into_inner).believes(now, Instant::now());
+        ensure!(
+            believed,
+            "the clock is more than 30 days past the newest record, so nothing expires for now; `events purge --until` deletes regardless"
+        );
+        self.expire(now)
+    }
+
+    pub(super) fn expire(&self, now: Timestamp) -> Result<()> {
         if !clock::is_set(now) {
             return Ok(());
         }
@@ -78,7 +90,7 @@ impl Store {
                 self.lock().query_row(&query, [now.as_millisecond() - age.as_millis() as i64], |row| row.get(0))?;
             anyhow::Ok(Some(ids).filter(|ids| ids != "[]"))
         };
-        let mut deleted = false;
+        let mut deleted = self.log_holds_deleted.load(Relaxed);
         while let Some(ids) = due(self.retention.records, "true")? {
             deleted |= self.delete_events(&ids)? > 0;
         }
@@ -138,7 +150,17 @@ impl Store {
 
     /// SQLite zeroes what it deletes, but its log still holds the pages as they were.
     fn wipe_log(&self) -> Result<()> {
-        Ok(self.lock().query_row("PRAGMA wal_checkpoint(TRUNCATE)", [], |_| Ok(()))?)
+        let connection = self.lock();
+        // Every camera's records wait meanwhile.
+        connection.busy_timeout(Duration::from_millis(500))?;
+        let busy = connection.query_row("PRAGMA wal_checkpoint(TRUNCATE)", [], |row| row.get(0));
+        connection.busy_timeout(schema::PATIENCE)?;
+        self.log_holds_deleted.store(!matches!(busy, Ok(false)), Relaxed);
+        ensure!(
+            !busy?,
+            "another program is reading the store, so its log still holds what was deleted; close that, and do this again"
+        );
+        Ok(())
     }
 }
 

@@ -9,6 +9,8 @@ use anyhow::{Result, ensure};
 use rusqlite::{Connection, TransactionBehavior};
 
 pub const FILE_NAME: &str = "events.sqlite";
+/// How long a write waits for that of another process.
+pub const PATIENCE: Duration = Duration::from_secs(10);
 
 /// Each brings the database from its own index to the next version. Once released, they are only added to.
 pub const MIGRATIONS: &[&str] = &[
@@ -71,6 +73,10 @@ pub const MIGRATIONS: &[&str] = &[
            record ->> 'description', iif(record ->> 'end_s' IS NULL, 'unknown', NULL), 1000 * unixepoch()
     FROM records AS latest WHERE revision = (SELECT max(revision) FROM records WHERE id = latest.id) ORDER BY id;
     ",
+    "
+    -- Events that were ended after a crash, until the sinks have been told.
+    CREATE TABLE interrupted (id TEXT PRIMARY KEY) STRICT;
+    ",
 ];
 
 /// A connection that is `alone` locks other processes out, and so needs no new file to read.
@@ -83,7 +89,7 @@ pub fn connect(folder: &Path, alone: bool) -> Result<Connection> {
         File::options().create(true).append(true).mode(0o600).open(&path)?;
     }
     let mut connection = Connection::open(path)?;
-    connection.busy_timeout(Duration::from_secs(10))?;
+    connection.busy_timeout(PATIENCE)?;
     connection.set_transaction_behavior(TransactionBehavior::Immediate);
     connection.pragma_update(None, "locking_mode", if alone { "exclusive" } else { "normal" })?;
     connection.execute_batch(

@@ -119,15 +119,20 @@ fn what_came_before_the_clock_was_set_gets_its_whole_time_and_an_idle_sweep_writ
 fn the_oldest_unmarked_media_makes_room_and_a_shared_file_outlives_one_owner() {
     let folder = TempDir::new().unwrap();
     let retention = Retention { media_bytes: 7500, clips: Duration::ZERO, ..Retention::default() };
-    let store = Store::open(folder.path(), Some((retention, None))).map(|_| open(&folder)).unwrap();
+    let store = Store::open(folder.path(), Some((retention, None))).unwrap();
+    store.remember_retention().unwrap();
+    // Looking at it with another config changes nothing.
+    let store = Store::open(folder.path(), Some((Retention::default(), None))).map(|_| open(&folder)).unwrap();
     add(&store, "0", NOW);
     store.mark("0", &Marks { pinned: Some(true), ..Marks::default() }).unwrap();
     (1..9).for_each(|id| add(&store, &id.to_string(), NOW));
     let kept = |id: &str| store.media(id, Class::Original, None).unwrap().is_some();
-    assert!(["0", "7", "8"].map(kept) == [true; 3] && !kept("1") && store.space().unwrap().media <= 7500);
+    let pinned = 50 * ("original-of-0".len() + "thumbnail-of-0".len()) as u64;
+    assert!(["0", "7", "8"].map(kept) == [true; 3] && !kept("1") && store.space().unwrap().media <= 7500 + pinned);
+    assert!(!store.make_room(7501, usize::MAX).unwrap() && kept("7"));
     assert!(store.media_of("8", Class::Clip).unwrap().is_empty());
 
-    store.keep("7", Class::Original, "original-of-8", || Ok(Vec::new())).unwrap();
+    store.keep("7", Class::Original, "original-of-8", || Ok("original-of-8".repeat(50).into())).unwrap();
     store.purge(&Filter { id: Some("8".into()), ..Filter::default() }, false).unwrap();
     assert_eq!(traces(&store, "8"), ["original"]);
 }
@@ -137,6 +142,7 @@ fn encrypted_media_opens_only_with_its_key() {
     let (folder, key) = (TempDir::new().unwrap(), |digit: &str| Some(Key::from_hex(&digit.repeat(64)).unwrap()));
     let with =
         |key| Store::open(folder.path(), Some((Retention { encrypted: true, ..Retention::default() }, key))).unwrap();
+    with(None).remember_retention().unwrap();
     add(&with(key("a")), "x", NOW);
     add(&open(&folder), "keyless", NOW);
     assert_eq!(["x", "keyless"].map(|id| traces(&open(&folder), id)), [["prompt", "title"]; 2]);
@@ -157,6 +163,9 @@ fn only_the_events_of_a_process_that_is_gone_are_ended() {
         json!([ended["revision"], ended["end_s"], ended["notify"], ended["interrupted"]]),
         json!([2, 2.5, false, true])
     );
+    let mut sent = Vec::new();
+    (0..2).for_each(|_| open(&folder).send_interrupted(|json| sent.push(json.to_owned())).unwrap());
+    assert_eq!(sent, other.revisions("a").unwrap());
 }
 
 #[test]
@@ -187,4 +196,16 @@ fn filters_narrow_the_list_and_a_formula_stays_text() {
     store.write_csv(&all(), &mut csv).unwrap();
     let csv = String::from_utf8(csv).unwrap();
     assert!(csv.contains(",'=porch,person,") && csv.ends_with(",right,'@x,false\n"), "{csv}");
+}
+
+#[test]
+fn a_purge_that_a_reader_keeps_from_the_log_says_so_and_is_finished_later() {
+    let folder = TempDir::new().unwrap();
+    let (store, reader) = (open(&folder), open(&folder));
+    add(&store, "a", NOW);
+    reader.lock().execute_batch("BEGIN DEFERRED; CREATE TEMP TABLE seen AS SELECT id FROM events").unwrap();
+    assert!(store.purge(&Filter::default(), false).unwrap_err().to_string().contains("another program is reading"));
+    reader.lock().execute_batch("ROLLBACK").unwrap();
+    store.expire(NOW).unwrap();
+    assert!(traces(&store, "a").is_empty());
 }

@@ -80,8 +80,10 @@ impl Config {
         let size = self.head_dim.or(width.checked_div(queries)).unwrap_or(0);
         let heads = Heads { queries, keys: self.num_key_value_heads.unwrap_or(queries), size };
         if !(sizes_are_sound(&[width, inner, self.num_hidden_layers, queries, heads.keys, size])
-            && size.is_multiple_of(2))
-            || !(queries.is_multiple_of(heads.keys) && self.max_position_embeddings > 1 && self.vocab_size > 0)
+            && size.is_multiple_of(2)
+            && queries.is_multiple_of(heads.keys)
+            && self.max_position_embeddings > 1
+            && self.vocab_size > 0)
         {
             return Err("the sizes of its decoder do not fit together".into());
         }

@@ -103,9 +103,11 @@ impl Qwen3Vl {
         let Config { hidden_size: width, intermediate_size: inner, num_heads: heads, patch_size: patch, .. } = config;
         let Config { num_position_embeddings: places, spatial_merge_size: side, temporal_patch_size: frames, .. } =
             config;
-        if !(sizes_are_sound(&[width, inner, heads, patch, places, side, frames]) && patch * side <= 256)
-            || !(width.is_multiple_of(4 * heads) && places == places.isqrt().pow(2))
-            || !config.deepstack_visual_indexes.is_sorted_by(|a, b| a < b)
+        if !(sizes_are_sound(&[width, inner, heads, patch, places, side, frames])
+            && patch * side <= 256
+            && width.is_multiple_of(4 * heads)
+            && places == places.isqrt().pow(2)
+            && config.deepstack_visual_indexes.is_sorted_by(|a, b| a < b))
         {
             return Err(unsound(weights));
         }

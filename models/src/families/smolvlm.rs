@@ -73,8 +73,10 @@ impl SmolVlm {
             hidden_size: width, intermediate_size: inner, patch_size: patch, num_attention_heads: heads, ..
         } = config;
         let side = config.image_size.checked_div(patch).unwrap_or(0);
-        if !(sizes_are_sound(&[width, inner, patch, heads, side, scale]) && tiling.fits(config.image_size))
-            || !(width.is_multiple_of(heads) && side.is_multiple_of(scale))
+        if !(sizes_are_sound(&[width, inner, patch, heads, side, scale])
+            && tiling.fits(config.image_size)
+            && width.is_multiple_of(heads)
+            && side.is_multiple_of(scale))
         {
             return Err(unsound(weights));
         }

@@ -140,7 +140,7 @@ impl Inputs {
     /// Asks about a scene as a camera's owner would.
     fn show_scene(model: &Model, scene: usize) -> Result<()> {
         let drawing = Drawing::clutter(scene as u64);
-        if scene % 2 == 0 {
+        if scene.is_multiple_of(2) {
             let sampling = Sampling { max_tokens: Some(3 * ANSWER_TOKENS), ..Sampling::default() };
             return answer(model, &drawing, REQUESTS[scene / 2 % REQUESTS.len()], sampling);
         }

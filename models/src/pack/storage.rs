@@ -95,7 +95,7 @@ fn half(bytes: &[u8]) -> f16 {
 fn plain_block(coding: Coding, bytes: &[u8]) -> Block {
     let (head, nibbles) = bytes.split_at(bytes.len() - Block::WEIGHTS / 2);
     let fifths: u32 = if coding.fifth_bit { bytemuck::pod_read_unaligned(&head[head.len() - 4..]) } else { 0 };
-    let code = |index: usize| nibbles[index % 16] >> (4 * (index / 16)) & 15 | (fifths >> index & 1) as u8 * 16;
+    let code = |index: usize| (nibbles[index % 16] >> (4 * (index / 16)) & 15) | ((fifths >> index & 1) as u8 * 16);
     let offset = if coding.offsets { half(&head[2..]) } else { f16::ZERO };
     Block { codes: std::array::from_fn(code), scale: half(head), offset }
 }

@@ -47,7 +47,9 @@ impl<'a> Channel<'a> {
 
     fn publish(&self, record: &Record) -> Result<()> {
         let json = self.run.outlet.send(record.clone())?;
-        lock(&self.printer).print(&self.run.app.console, record, &json, self.camera.source.is_live())
+        let live = self.camera.source.is_live();
+        let printed = lock(&self.printer).print(&self.run.app.console, record, &json, live);
+        if live { self.run.excuse_printing(printed) } else { printed }
     }
 
     fn cut_clip(&self) {

@@ -1,6 +1,7 @@
 //! Frigate as a source: each of its events is graded from its snapshots, and the description is written back.
 
 use std::collections::VecDeque;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
@@ -10,16 +11,18 @@ use watchpost_notify::frigate::{Frigate, Sighting};
 use super::Run;
 use super::printer::Printer;
 use crate::config::FrigateCamera;
-use crate::pipeline::{Pipeline, StillEvent};
+use crate::pipeline::{CameraView, Pipeline, StillEvent};
 use crate::station::Condition;
 
 const POLL: Duration = Duration::from_millis(200);
 /// Frigate's event lasts as long as a car stays parked, and its end may never be heard.
 const LONGEST_EVENT: Duration = Duration::from_secs(600);
+const REMEMBERED_OVERDUE: usize = 1024;
 
 struct Open<'a> {
     id: String,
     began: Instant,
+    view: Arc<CameraView>,
     event: StillEvent<'a>,
 }
 
@@ -47,7 +50,7 @@ impl Follower<'_> {
         if let Some(description) = &record.description {
             self.note(self.frigate.describe(id, description).map_err(Into::into));
         }
-        self.printer.print(&self.run.app.console, &record, &json, true)
+        self.run.excuse_printing(self.printer.print(&self.run.app.console, &record, &json, true))
     }
 
     fn look(&mut self, Open { id, event, .. }: &mut Open) {
@@ -65,21 +68,32 @@ impl Run<'_> {
     ) -> Result<()> {
         let mut follower =
             Follower { run: self, frigate, printer: Printer::default(), began: Instant::now(), last_fault: None };
-        let mut open: VecDeque<Open> = VecDeque::new();
+        let (mut open, mut given_up) = (VecDeque::<Open>::new(), VecDeque::new());
         while !self.stopped() {
             for mut state in cameras.iter().filter_map(|camera| self.station.camera(&camera.view.name)) {
                 state.condition = if frigate.is_up() { Condition::Watching } else { Condition::Offline };
             }
             while let Some(mut overdue) = open.pop_front_if(|oldest| oldest.began.elapsed() > LONGEST_EVENT) {
                 follower.publish(&mut overdue, true)?;
+                given_up.truncate(REMEMBERED_OVERDUE);
+                given_up.push_front(overdue.id);
             }
             let Some(Sighting { id, camera, ended }) = frigate.next(POLL) else { continue };
-            let known = open.iter().position(|each| each.id == id).and_then(|index| open.remove(index));
+            // Its late end is no new event.
+            if given_up.contains(&id) {
+                continue;
+            }
+            let mut known = open.iter().position(|each| each.id == id).and_then(|index| open.remove(index));
             let state = || self.station.camera(&cameras.iter().find(|each| each.theirs == camera)?.view.name);
             let view = state().context("Frigate named a camera that was not asked for")?.view.clone();
+            // A new mask holds from the next snapshot on.
+            if let Some(mut outdated) = known.take_if(|known| !Arc::ptr_eq(&known.view, &view)) {
+                follower.publish(&mut outdated, true)?;
+            }
             let mut event = known.unwrap_or_else(|| Open {
                 id,
                 began: Instant::now(),
+                view: view.clone(),
                 event: StillEvent::of_snapshots(pipeline, view),
             });
             follower.look(&mut event);

@@ -2,7 +2,6 @@
 
 use std::time::{Duration, Instant};
 
-use jiff::Timestamp;
 use sd_notify::NotifyState;
 
 use super::Run;
@@ -14,9 +13,7 @@ impl Run<'_> {
     /// None of this is worth stopping for.
     pub(super) fn tidy(&self) {
         let store = &self.station.store;
-        for error in [self.outlet.recover(), store.expire(Timestamp::now()), store.hold_room()]
-            .into_iter()
-            .filter_map(Result::err)
+        for error in [self.outlet.recover(), store.expire_now(), store.hold_room()].into_iter().filter_map(Result::err)
         {
             self.app.console.note(format_args!("cannot tidy {}: {error:#}", store.folder().display()));
         }

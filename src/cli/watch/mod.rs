@@ -8,8 +8,9 @@ mod main_stream;
 mod printer;
 
 use std::net::SocketAddr;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
-use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, Once, OnceLock, PoisonError};
 use std::thread;
 use std::time::{Duration, Instant};
 
@@ -47,6 +48,7 @@ struct Run<'a> {
     stop: Arc<AtomicBool>,
     /// Sources that have not yet failed to open. When none is left there is nothing to wait for.
     hopeful: AtomicUsize,
+    cannot_print: Once,
 }
 
 fn lock<T>(value: &Mutex<T>) -> MutexGuard<'_, T> {
@@ -80,7 +82,11 @@ impl Watch {
             pipeline: OnceLock::new(),
             stop: Arc::default(),
             hopeful: (cameras.len() + theirs.len()).into(),
+            cannot_print: Once::new(),
         };
+        for kind in app.config.policy().silenced_emergencies().filter(|_| run.station.configured) {
+            app.console.note(format_args!("with these [alerts] settings, {kind} raises no alert"));
+        }
         run.tidy();
         if run.station.configured && !(live.is_empty() && theirs.is_empty()) {
             run.pipeline();
@@ -90,19 +96,19 @@ impl Watch {
             for (source, main) in
                 live.iter().zip(&mains).filter_map(|(camera, main)| Some((camera.main.as_ref()?, main)))
             {
-                scope.spawn(|| main.serve(run, source));
+                scope.spawn(|| run.aside(|| main.serve(run, source)));
             }
-            scope.spawn(|| run.keep_house());
+            scope.spawn(|| run.aside(|| run.keep_house()));
             let mut live: Vec<_> = live
                 .into_iter()
                 .zip(&mains)
-                .map(|(camera, main)| scope.spawn(|| run.or_stop(run.live(camera, main))))
+                .map(|(camera, main)| scope.spawn(|| run.or_stop(|| run.live(camera, main))))
                 .collect();
             if let Some((frigate, pipeline)) = frigate.as_ref().and_then(|frigate| Some((frigate, run.pipeline()?))) {
-                live.push(scope.spawn(|| run.or_stop(run.follow_frigate(frigate, pipeline, &theirs))));
+                live.push(scope.spawn(|| run.or_stop(|| run.follow_frigate(frigate, pipeline, &theirs))));
             }
             // One after another, so that their records always come in the same order.
-            let files = run.or_stop(files.into_iter().try_for_each(|camera| run.file(camera)));
+            let files = run.or_stop(|| files.into_iter().try_for_each(|camera| run.file(camera)));
             let outcomes = live
                 .into_iter()
                 .map(|camera| camera.join().unwrap_or_else(|_| Err(anyhow!("a camera's thread failed"))));
@@ -126,9 +132,31 @@ impl Run<'_> {
         }
     }
 
-    /// A source's own faults are reported where they happen. Any other error, such as a broken store, ends the whole run.
-    fn or_stop(&self, outcome: Result<()>) -> Result<()> {
+    /// A source's own faults are reported where they happen. Any other error, or a panic, ends the whole run, so that
+    /// no camera seems to be watched when it is not.
+    fn or_stop(&self, work: impl FnOnce() -> Result<()>) -> Result<()> {
+        let outcome = catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|_| Err(anyhow!("a thread failed")));
         outcome.inspect_err(|_| self.stop.store(true, SeqCst))
+    }
+
+    fn aside(&self, work: impl FnOnce()) {
+        let work = || {
+            work();
+            Ok(())
+        };
+        self.or_stop(work).unwrap_or_else(|error| self.app.console.fail(error));
+    }
+
+    /// The cameras of a config are watched for the sake of their alerts, which a full log or a closed pipe must not stop.
+    fn excuse_printing(&self, outcome: Result<()>) -> Result<()> {
+        match outcome {
+            Err(error) if self.station.configured => {
+                self.cannot_print
+                    .call_once(|| self.app.console.note(format_args!("cannot print: {error:#}; alerts go on")));
+                Ok(())
+            }
+            outcome => outcome,
+        }
     }
 
     fn pipeline(&self) -> Option<&Pipeline> {
