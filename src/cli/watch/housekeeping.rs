@@ -9,6 +9,15 @@ use super::Run;
 const TICK: Duration = Duration::from_secs(1);
 const TIDY_PERIOD: Duration = Duration::from_secs(600);
 
+/// Each reconnection decodes on new threads, and glibc keeps what they free in an arena for each.
+fn return_freed_memory() {
+    #[cfg(target_env = "gnu")]
+    // SAFETY: it takes no pointer, and locks each arena while it works on it.
+    unsafe {
+        libc::malloc_trim(0);
+    }
+}
+
 impl Run<'_> {
     /// None of this is worth stopping for.
     pub(super) fn tidy(&self) {
@@ -24,6 +33,7 @@ impl Run<'_> {
         while !self.stopped() {
             self.station.read_arming().unwrap_or_else(|error| tracing::debug!("cannot read the arming: {error:#}"));
             self.outlet.refresh();
+            return_freed_memory();
             if let (Some(limit), Some(Some(pipeline))) = (watchdog, self.pipeline.get())
                 && fed.elapsed() >= limit / 4
             {
