@@ -30,7 +30,7 @@ fn each_fault_gets_one_line_before_any_model_is_fetched() {
         (&["watch", "--config", "typo.toml"], "typo.toml: line 2: unknown field `modle`"),
         (&["check", "cut.jpg"], "cut.jpg: the file is truncated"),
         (&["ask", "--image", "notes.mp4", "What?"], "not a JPEG, PNG or WebP"),
-        (&["ask", "--model", "gpt", "What?"], "choose from smolvlm2-500m, smolvlm-256m"),
+        (&["ask", "--model", "gpt", "What?"], "choose from smolvlm2-500m, smolvlm2-500m-4bit, smolvlm-256m"),
         (&["serve", "--listen", "0.0.0.0:0"], "keeps to this machine"),
         (&["models", "verify"], "run `watchpost models pull smolvlm2-500m`"),
     ] {

@@ -79,6 +79,7 @@ fn a_viewer_sees_only_their_own_cameras_and_changes_nothing() {
     for path in ["/api/events", "/api/events?camera=yard", "/api/events.csv", "/api/station"] {
         assert_eq!([ann, bob].map(|login| ask(login, "GET", path, "").1.contains("yard")), [true, false], "{path}");
     }
+    assert_eq!([ann, bob].map(|login| ask(login, "GET", &porch, "").1.contains("dark.png")), [true, false]);
 }
 
 /// Headless Chromium, through WebDriver.

@@ -110,6 +110,22 @@ fn an_alert_reaches_the_broker_though_both_it_and_the_camera_are_killed() {
 }
 
 #[test]
+fn a_box_with_no_key_and_nowhere_to_print_goes_on_alerting() {
+    let (site, camera) = (Site::new(), RtspServer::serve_file(sample("vtest.avi")));
+    let config = format!("storage.key.file = 'unmounted.key'\ncameras.porch.source = '{}'\n", camera.url());
+    fs::write(site.path("site.toml"), config).unwrap();
+    let mut watch = Running::of(site.command(&["watch", "--json", "--config", "site.toml"]));
+    drop(watch.0.stdout.take());
+    let mut notes = watch.stderr();
+    for note in ["without the key", "cannot print"] {
+        assert!(notes.any(|line| line.contains(note)), "{note}");
+    }
+    wait_until("an alert", || site.stored().into_iter().find(|record| record["notify"] == true));
+    watch.terminate();
+    assert!(site.stored().iter().all(|record| record["interrupted"] != true));
+}
+
+#[test]
 fn a_known_subject_is_looked_at_in_the_main_stream() {
     let site = Site::new();
     crate::watch::excerpt(&site, "vtest.avi", 600, "walk.avi");
