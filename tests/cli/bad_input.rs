@@ -31,7 +31,7 @@ fn each_fault_gets_one_line_before_any_model_is_fetched() {
         (&["check", "cut.jpg"], "cut.jpg: the file is truncated"),
         (&["ask", "--image", "notes.mp4", "What?"], "not a JPEG, PNG or WebP"),
         (&["ask", "--model", "gpt", "What?"], "choose from smolvlm2-500m, smolvlm2-500m-4bit, smolvlm-256m"),
-        (&["serve", "--listen", "0.0.0.0:0"], "keeps to this machine"),
+        (&["serve", "--listen", "0.0.0.0:0"], "needs a login"),
         (&["models", "verify"], "run `watchpost models pull smolvlm2-500m`"),
     ] {
         assert_one_line(&site.command(arguments).env("WATCHPOST_MODELS", "models").output().unwrap(), cause);

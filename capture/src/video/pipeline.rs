@@ -62,6 +62,7 @@ impl Pipeline {
         let Input { element: input, feeder } = input(&decoder, &findings)?;
 
         let pipeline = gst::Pipeline::new();
+        end_before_the_jitter_buffer(&pipeline, findings.clone());
         pipeline.add_many([&input, &decoder, sink.upcast_ref()]).map_err(failure)?;
         // An RTSP source has no pad until the camera has described its streams.
         if !input.src_pads().is_empty() {
@@ -139,6 +140,24 @@ impl Drop for Pipeline {
             self.shut_down();
         }
     }
+}
+
+/// GStreamer 1.22's jitter buffer can wait for ever on the end of a stream, and the pipeline's threads and sockets are
+/// then never freed. So the end is reported from its input, at the cost of the last frame or two.
+fn end_before_the_jitter_buffer(pipeline: &gst::Pipeline, findings: Arc<Findings>) {
+    pipeline.connect_deep_element_added(move |_, _, element| {
+        let is_jitter_buffer = element.factory().is_some_and(|factory| factory.name() == "rtpjitterbuffer");
+        let (Some(pad), findings) = (element.static_pad("sink").filter(|_| is_jitter_buffer), findings.clone()) else {
+            return;
+        };
+        pad.add_probe(gst::PadProbeType::EVENT_DOWNSTREAM, move |_, info| {
+            if info.event().is_some_and(|event| event.type_() == gst::EventType::Eos) {
+                findings.fail(Fault::Ended);
+                return gst::PadProbeReturn::Drop;
+            }
+            gst::PadProbeReturn::Ok
+        });
+    });
 }
 
 fn frame_sink(live: bool) -> Result<AppSink, Fault> {

@@ -8,7 +8,7 @@ use std::{
 };
 
 use watchpost_capture::{
-    CaptureError, Fault, Frame, Source, Video,
+    CaptureError, Frame, Source, Video,
     testing::{Codec, RtspOptions, RtspServer, Scene},
 };
 use watchpost_kernels::pixels::Size;
@@ -18,9 +18,7 @@ use crate::{assert_says, frames, open, play, servers::*};
 #[track_caller]
 fn assert_plays_until_it_ends(source: &str) {
     let (frames, error) = play(source);
-    // An RTSP server stays connected at the end. On a busy machine its goodbye can go unnoticed, which leaves a stall.
-    let stalled = source.contains("rtsp://") && matches!(error.as_ref().and_then(|e| e.fault()), Some(Fault::Stalled));
-    assert!(assert_says(error, if stalled { "stream stalled" } else { "stream ended" }).is_retryable());
+    assert!(assert_says(error, "stream ended").is_retryable());
     assert_eq!(frames[0].picture().size(), Size { width: 320, height: 240 });
     assert!(frames.is_sorted_by_key(Frame::time));
     assert!(frames[0].time().is_zero() && !frames[frames.len() - 1].time().is_zero());
