@@ -1,4 +1,5 @@
-//! The rate of each kernel at the default model's shapes. `WATCHPOST_ISA` picks the instruction set.
+//! The rate of each kernel at the default model's shapes. `WATCHPOST_ISA` picks the instruction set, and an
+//! argument picks the kernels whose names hold it.
 
 use std::hint::black_box;
 use std::time::Instant;
@@ -15,6 +16,9 @@ fn noise(count: usize) -> Vec<f32> {
 
 /// Prints the median time of `work`, and its rate in billions of `unit` a second.
 fn report<T>(name: &str, amount: usize, unit: &str, mut work: impl FnMut() -> T) {
+    if std::env::args().skip(1).any(|filter| !filter.starts_with('-') && !name.contains(&filter)) {
+        return;
+    }
     let mut time = |_| {
         let began = Instant::now();
         black_box(work());
@@ -54,7 +58,8 @@ fn linear(cpu: &Cpu, coding: Option<Coding>, [rows, inputs, outputs]: [usize; 3]
 
 fn main() -> Result<(), Box<dyn std::error::Error>> {
     let cpu = Cpu::from_env()?;
-    println!("{}, {} threads", cpu.isa(), cpu.threads());
+    let [int8, memory] = [cpu.int8_ceiling(), cpu.memory_ceiling()].map(|rate| rate / 1e9);
+    println!("{}, {} threads; ceilings {int8:.0} Gop/s and {memory:.1} GB/s", cpu.isa(), cpu.threads());
     linear(&cpu, None, [1024, 768, 2304], Activation::None);
     linear(&cpu, None, [1024, 768, 3072], Activation::Gelu);
     linear(&cpu, None, [1024, 3072, 768], Activation::None);

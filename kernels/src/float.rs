@@ -94,6 +94,7 @@ impl Cpu {
         assert_eq!(input.len() * outputs, residual.len() * inputs, "the residual has another shape");
         let output = Sheet::over(residual, outputs);
         let height = output.height();
+        self.count_product([height, inputs, outputs]);
         self.pool.run(height.div_ceil(ROWS_PER_TASK), |task| {
             dispatch!(self.isa, simd => for (strip, panels) in panels.chunks(STRIP_PANELS * inputs).enumerate() {
                 let panels = std::array::from_fn(|panel| &panels[panel * inputs..]);

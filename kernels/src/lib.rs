@@ -8,6 +8,7 @@
 
 mod attention;
 mod blocks;
+mod ceiling;
 mod float;
 mod int8;
 mod linear;
@@ -17,6 +18,9 @@ mod pool;
 mod sheet;
 mod simd;
 mod window;
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 
 pub use attention::{Heads, KvCache, Projections, Rotary, Sight};
 pub use blocks::{Block, BlockMatrix, Coding};
@@ -34,12 +38,13 @@ pub const ALIGNMENT: usize = 64;
 #[derive(Clone)]
 pub struct Cpu {
     isa: Isa,
-    pool: std::sync::Arc<pool::Pool>,
+    pool: Arc<pool::Pool>,
+    operations: Arc<AtomicU64>,
 }
 
 impl Cpu {
     pub fn new(isa: Isa, threads: usize) -> Self {
-        Self { isa, pool: pool::Pool::new(threads).into() }
+        Self { isa, pool: pool::Pool::new(threads).into(), operations: Arc::default() }
     }
 
     /// The fastest instruction set, or the one that [`Isa::VARIABLE`] forces, on every core.
@@ -53,6 +58,15 @@ impl Cpu {
 
     pub fn threads(&self) -> usize {
         self.pool.threads()
+    }
+
+    /// The multiplications and additions in all the matrix products so far, of this and its clones.
+    pub fn operations(&self) -> u64 {
+        self.operations.load(Ordering::Relaxed)
+    }
+
+    fn count_product(&self, sizes: [usize; 3]) {
+        self.operations.fetch_add(sizes.iter().fold(2, |product, &size| product * size as u64), Ordering::Relaxed);
     }
 }
 

@@ -72,16 +72,15 @@ pub(crate) trait Operand: Sync {
         strip: usize,
         cached: bool,
     ) -> [[S::V; STRIP_PANELS]; R];
-    /// Turns the product of one row and one panel into floats, and adds `bias`.
+    /// Turns those products into floats, and adds `bias`.
     fn finish<S: Simd, const R: usize>(
         &self,
         simd: S,
         tile: &Self::Tile<R>,
-        row: usize,
-        panel: usize,
-        sum: S::V,
-        bias: S::V,
-    ) -> S::V;
+        strip: usize,
+        sums: &mut [[S::V; STRIP_PANELS]; R],
+        bias: &[S::V; STRIP_PANELS],
+    );
 }
 
 #[derive(Clone, Copy)]
@@ -155,97 +154,121 @@ struct Task<'a, W: Operand, const R: usize> {
 impl<W: Operand, const R: usize> Task<'_, W, R> {
     #[inline(always)]
     fn run<S: Simd>(&self, simd: S) {
-        let gated = matches!(self.layer.activation, Activation::SwiGlu { .. });
-        let count = if gated { STRIP_PANELS / 2 } else { STRIP_PANELS };
-        let first_column = self.strip * count * LANES;
+        const HALF: usize = STRIP_PANELS / 2;
+        let count = if matches!(self.layer.activation, Activation::SwiGlu { .. }) { HALF } else { STRIP_PANELS };
         let mut bias = [simd.splat(0.0); STRIP_PANELS];
         for (panel, bias) in bias.iter_mut().enumerate() {
             *bias = simd.load_padded(self.layer.bias.unwrap_or_default(), self.strip * STRIP + panel * LANES);
         }
-        for (first_row, tile) in (self.first_row..).step_by(R).zip(self.tiles) {
-            for row in first_row..first_row + R {
+        for (index, tile) in self.tiles.iter().enumerate() {
+            let output = self.output.corner(self.first_row + index * R, self.strip * count * LANES);
+            for row in 0..R {
                 for panel in 0..count {
-                    self.output.prefetch(simd, row, first_column + panel * LANES);
+                    output.prefetch(simd, row, panel * LANES);
                 }
             }
             // The first tile brings the strip in from memory, and the others find it in the cache.
-            let sums = self.weights.products(simd, tile, self.strip, first_row > self.first_row);
-            for row in 0..R.min(self.output.height() - first_row) {
-                let mut values = sums[row];
-                for panel in 0..STRIP_PANELS {
-                    values[panel] = self.weights.finish(
-                        simd,
-                        tile,
-                        row,
-                        self.strip * STRIP_PANELS + panel,
-                        values[panel],
-                        bias[panel],
-                    );
+            let mut values = self.weights.products(simd, tile, self.strip, index > 0);
+            self.weights.finish(simd, tile, self.strip, &mut values, &bias);
+            match self.layer.activation {
+                Activation::None | Activation::Relu => {}
+                Activation::Gelu => {
+                    for value in values.as_flattened_mut() {
+                        *value = math::gelu(simd, *value);
+                    }
                 }
-                for panel in 0..count {
-                    let value = match self.layer.activation {
-                        Activation::None | Activation::Relu => values[panel],
-                        Activation::Gelu => math::gelu(simd, values[panel]),
-                        Activation::SwiGlu { .. } => simd.mul(math::silu(simd, values[panel]), values[panel + count]),
-                    };
-                    self.store(simd, first_row + row, first_column + panel * LANES, value);
+                Activation::SwiGlu { .. } => {
+                    for values in &mut values {
+                        for panel in 0..HALF {
+                            values[panel] = simd.mul(math::silu(simd, values[panel]), values[panel + HALF]);
+                        }
+                    }
                 }
+            }
+            match output.exactly(R, count * LANES) {
+                Some(whole) if count == HALF => self.store(simd, &whole, &values, HALF),
+                Some(whole) => self.store(simd, &whole, &values, STRIP_PANELS),
+                None => self.store(simd, &output, &values, count),
             }
         }
     }
 
     #[inline(always)]
-    fn store<S: Simd>(&self, simd: S, row: usize, column: usize, mut value: S::V) {
-        // SAFETY: tasks differ in their rows or their strip, and only an initialized output is accumulated into.
-        unsafe {
-            if self.accumulate {
-                value = simd.add(value, self.output.read(simd, row, column));
+    fn store<S: Simd>(&self, simd: S, output: &Sheet, values: &[[S::V; STRIP_PANELS]; R], panels: usize) {
+        let (accumulate, relu) = (self.accumulate, self.layer.activation == Activation::Relu);
+        for row in 0..R {
+            for panel in 0..panels {
+                let mut value = values[row][panel];
+                // SAFETY: tasks differ in their rows or their strip, and only an initialized output is accumulated into.
+                unsafe {
+                    if accumulate {
+                        value = simd.add(value, output.read(simd, row, panel * LANES));
+                    }
+                    if relu {
+                        value = simd.max(value, simd.splat(0.0));
+                    }
+                    output.write(simd, row, panel * LANES, LANES, value);
+                }
             }
-            if self.layer.activation == Activation::Relu {
-                value = simd.max(value, simd.splat(0.0));
-            }
-            self.output.write(simd, row, column, LANES, value);
         }
     }
+}
+
+/// Where a layer's results go.
+struct Output<'a> {
+    sheet: &'a Sheet<'a>,
+    accumulate: bool,
+    /// Only these, or else all.
+    strips: Option<&'a [usize]>,
 }
 
 impl Cpu {
     /// Applies `layer` to each row of `input`.
     pub fn linear(&self, layer: &Linear, input: &[f32]) -> Vec<f32> {
+        let fill = |sheet: &Sheet| self.apply(layer, input, Output { sheet, accumulate: false, strips: None });
         // SAFETY: the tasks cover every row and every strip, and the strips cover the layer's width.
-        unsafe { Sheet::build(layer.rows_in(input), layer.width(), |output| self.apply(layer, input, output, false)) }
+        unsafe { Sheet::build(layer.rows_in(input), layer.width(), fill) }
+    }
+
+    /// The same, but gives only `columns` of each row, and reads only the weights near theirs. Not for a gated layer.
+    pub fn linear_at(&self, layer: &Linear, input: &[f32], columns: &[usize]) -> Vec<f32> {
+        assert!(layer.width() == layer.weights.outputs(), "a gated layer has no columns of its own");
+        let mut strips: Vec<usize> = columns.iter().map(|column| column / STRIP).collect();
+        strips.sort_unstable();
+        strips.dedup();
+        let mut all = vec![0.0; layer.rows_in(input) * layer.width()];
+        let sheet = &Sheet::over(&mut all, layer.width());
+        self.apply(layer, input, Output { sheet, accumulate: false, strips: Some(&strips) });
+        all.chunks(layer.width()).flat_map(|row| columns.iter().map(|&column| row[column])).collect()
     }
 
     /// Applies `layer` to each row of `input`, and adds the result to `residual`.
     pub fn linear_into(&self, layer: &Linear, input: &[f32], residual: &mut [f32]) {
         assert_eq!(residual.len(), layer.rows_in(input) * layer.width(), "the residual has another shape");
-        self.apply(layer, input, &Sheet::over(residual, layer.width()), true);
+        let sheet = &Sheet::over(residual, layer.width());
+        self.apply(layer, input, Output { sheet, accumulate: true, strips: None });
     }
 
-    fn apply(&self, layer: &Linear, input: &[f32], output: &Sheet, accumulate: bool) {
-        match (&layer.weights, output.height()) {
-            (Weights::Int8(matrix), 1) => self.apply_tiled::<_, 1>(layer, matrix, input, output, accumulate),
-            (Weights::Int8(matrix), _) => self.apply_tiled::<_, TILE_ROWS>(layer, matrix, input, output, accumulate),
-            (Weights::Blocks(matrix), 1) => self.apply_tiled::<_, 1>(layer, matrix, input, output, accumulate),
-            (Weights::Blocks(matrix), _) => self.apply_tiled::<_, TILE_ROWS>(layer, matrix, input, output, accumulate),
+    fn apply(&self, layer: &Linear, input: &[f32], output: Output) {
+        match (&layer.weights, output.sheet.height()) {
+            (Weights::Int8(matrix), 1) => self.apply_tiled::<_, 1>(layer, matrix, input, output),
+            (Weights::Int8(matrix), _) => self.apply_tiled::<_, TILE_ROWS>(layer, matrix, input, output),
+            (Weights::Blocks(matrix), 1) => self.apply_tiled::<_, 1>(layer, matrix, input, output),
+            (Weights::Blocks(matrix), _) => self.apply_tiled::<_, TILE_ROWS>(layer, matrix, input, output),
         }
     }
 
-    fn apply_tiled<W: Operand, const R: usize>(
-        &self,
-        layer: &Linear,
-        weights: &W,
-        input: &[f32],
-        output: &Sheet,
-        accumulate: bool,
-    ) {
+    fn apply_tiled<W: Operand, const R: usize>(&self, layer: &Linear, weights: &W, input: &[f32], output: Output) {
+        let Output { sheet: output, accumulate, strips: chosen } = output;
         let tiles: Vec<W::Tile<R>> = self.pool.map(output.height().div_ceil(R), |index| {
             let rows = index * R..output.height().min((index + 1) * R);
             dispatch!(self.isa, simd => layer.quantize(simd, weights, input, rows))
         });
-        let (bands, strips) = (tiles.len().div_ceil(TILES_PER_TASK), layer.weights.outputs().div_ceil(STRIP));
+        let outputs = chosen.map_or(layer.weights.outputs(), |strips| strips.len() * STRIP);
+        self.count_product([output.height(), layer.weights.inputs(), outputs]);
+        let (bands, strips) = (tiles.len().div_ceil(TILES_PER_TASK), outputs.div_ceil(STRIP));
         self.pool.run(bands * strips, |index| {
-            let (band, strip) = (index / strips, index % strips);
+            let (band, strip) = (index / strips, chosen.map_or(index % strips, |chosen| chosen[index % strips]));
             let range = band * tiles.len() / bands..(band + 1) * tiles.len() / bands;
             let task =
                 Task { layer, weights, first_row: range.start * R, tiles: &tiles[range], strip, output, accumulate };

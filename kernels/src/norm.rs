@@ -15,25 +15,23 @@ pub struct Norm<'a> {
 /// Copies `row` into `vectors`, normalized if there is a norm, with zeros after it.
 #[inline(always)]
 pub(crate) fn load_row<S: Simd>(simd: S, row: &[f32], norm: Option<&Norm>, vectors: &mut [S::V]) {
-    // Two running sums, as one would wait on each addition.
-    let mut sums = [simd.splat(0.0); 2];
-    for (index, vector) in vectors.iter_mut().enumerate() {
-        *vector = simd.load_padded(row, index * LANES);
-        sums = [sums[1], simd.add(sums[0], *vector)];
+    let (whole, tail) = row.as_chunks();
+    let (filled, rest) = vectors.split_at_mut(whole.len());
+    for (vector, lanes) in filled.iter_mut().zip(whole) {
+        *vector = simd.load(lanes);
+    }
+    for (index, vector) in rest.iter_mut().enumerate() {
+        *vector = simd.load_padded(tail, index * LANES);
     }
     let Some(norm) = norm else { return };
     if norm.bias.is_some() {
-        let mean = simd.splat(math::sum(simd, simd.add(sums[0], sums[1])) / row.len() as f32);
+        let mean = simd.splat(total::<S, false>(simd, vectors) / row.len() as f32);
         for vector in vectors.iter_mut() {
             *vector = simd.sub(*vector, mean);
         }
         bytemuck::cast_slice_mut::<_, f32>(vectors)[row.len()..].fill(0.0);
     }
-    let mut squares = [simd.splat(0.0); 2];
-    for &vector in vectors.iter() {
-        squares = [squares[1], simd.fma(vector, vector, squares[0])];
-    }
-    let variance = math::sum(simd, simd.add(squares[0], squares[1])) / row.len() as f32;
+    let variance = total::<S, true>(simd, vectors) / row.len() as f32;
     let scale = simd.splat(1.0 / (variance + norm.epsilon).sqrt());
     for (index, vector) in vectors.iter_mut().enumerate() {
         let bias = match norm.bias {
@@ -42,6 +40,16 @@ pub(crate) fn load_row<S: Simd>(simd: S, row: &[f32], norm: Option<&Norm>, vecto
         };
         *vector = simd.fma(simd.mul(*vector, scale), simd.load_padded(norm.gain, index * LANES), bias);
     }
+}
+
+/// The sum of the values, or of their `SQUARES`. Two sums run side by side, as one would wait on each addition.
+#[inline(always)]
+fn total<S: Simd, const SQUARES: bool>(simd: S, vectors: &[S::V]) -> f32 {
+    let (mut even, mut odd) = (simd.splat(0.0), simd.splat(0.0));
+    for &vector in vectors {
+        (even, odd) = (odd, if SQUARES { simd.fma(vector, vector, even) } else { simd.add(even, vector) });
+    }
+    math::sum(simd, simd.add(even, odd))
 }
 
 impl Cpu {

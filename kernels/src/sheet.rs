@@ -8,6 +8,7 @@ pub(crate) struct Sheet<'a> {
     cells: *mut f32,
     height: usize,
     width: usize,
+    stride: usize,
     borrow: PhantomData<&'a mut [f32]>,
 }
 
@@ -16,7 +17,7 @@ unsafe impl Sync for Sheet<'_> {}
 
 impl<'a> Sheet<'a> {
     pub fn over(cells: &'a mut [f32], width: usize) -> Self {
-        Self { cells: cells.as_mut_ptr(), height: cells.len() / width, width, borrow: PhantomData }
+        Self { cells: cells.as_mut_ptr(), height: cells.len() / width, width, stride: width, borrow: PhantomData }
     }
 
     /// Builds a matrix without first zeroing it, which would take one core as long as some kernels take in all.
@@ -25,7 +26,7 @@ impl<'a> Sheet<'a> {
     /// `fill` must write every cell, and read none before writing it.
     pub unsafe fn build(height: usize, width: usize, fill: impl FnOnce(&Sheet)) -> Vec<f32> {
         let mut cells = Vec::with_capacity(height * width);
-        fill(&Sheet { cells: cells.as_mut_ptr(), height, width, borrow: PhantomData });
+        fill(&Sheet { cells: cells.as_mut_ptr(), height, width, stride: width, borrow: PhantomData });
         // SAFETY: the capacity is there, and the caller promises that it is now initialized.
         unsafe { cells.set_len(height * width) };
         cells
@@ -35,11 +36,24 @@ impl<'a> Sheet<'a> {
         self.height
     }
 
+    /// The cells from `row` and `column` on.
+    #[inline(always)]
+    pub fn corner(&self, row: usize, column: usize) -> Self {
+        let (height, width) = (self.height.saturating_sub(row), self.width.saturating_sub(column));
+        Self { cells: self.locate(row, column, 0).0, height, width, ..*self }
+    }
+
+    /// The first cells, if there are so many. With constant sizes, reads and writes of them need no checks.
+    #[inline(always)]
+    pub fn exactly(&self, height: usize, width: usize) -> Option<Self> {
+        (height <= self.height && width <= self.width).then_some(Self { height, width, ..*self })
+    }
+
     /// The address of a cell, and how many of the `wanted` lanes from there on are inside the matrix.
     #[inline(always)]
     fn locate(&self, row: usize, column: usize, wanted: usize) -> (*mut f32, usize) {
         let inside = if row < self.height { self.width.saturating_sub(column).min(wanted) } else { 0 };
-        (self.cells.wrapping_add(row * self.width + column), inside)
+        (self.cells.wrapping_add(row * self.stride + column), inside)
     }
 
     #[inline(always)]

@@ -100,6 +100,8 @@ impl Cpu {
         let valid =
             |Sight { shared, own, .. }: &Sight| *shared <= own.start && !own.is_empty() && own.end <= cache.tokens();
         assert!(sights.iter().all(valid), "a query looks outside the cache");
+        let seen = sights.iter().map(|sight| sight.shared + sight.own.len()).sum();
+        self.count_product([seen, heads.queries, 2 * heads.size]);
         let queries = sights.len() * heads.sharing();
         let tiles = queries.div_ceil(TILE_ROWS);
         let fill = |output: &Sheet| {

@@ -19,6 +19,7 @@ use crate::simd::{LANES, Lanes, Simd, dispatch};
 
 /// Keys whose weights share a scale: whole tiles and whole blocks, with scores that fit the L1 cache.
 const SPAN: usize = 192;
+const ROWS_AHEAD: usize = 8;
 
 /// One of the three projections, with a row for each token.
 #[derive(Clone, Copy)]
@@ -35,6 +36,15 @@ impl Columns<'_> {
 
     fn head(&self, heads: Heads, token: usize, head: usize) -> &[f32] {
         &self.rows[token * self.width + self.first + head * heads.size..][..heads.size]
+    }
+
+    /// Rows are pages apart, which the CPU does not foresee. `token` need not exist.
+    #[inline(always)]
+    fn prefetch<S: Simd>(&self, simd: S, heads: Heads, token: usize, head: usize) {
+        let first = self.rows.as_ptr().wrapping_add(token * self.width + self.first + head * heads.size);
+        for channel in (0..heads.size).step_by(LANES) {
+            simd.prefetch(first.wrapping_add(channel).cast());
+        }
     }
 }
 
@@ -86,6 +96,8 @@ fn remember<S: Simd>(simd: S, input: &Projections, head: usize) -> Memory {
     let (mut key_mean, mut value_mean) = (vec![zero; depth], vec![zero; depth]);
     let share = simd.splat(1.0 / tokens as f32);
     for (token, (key, value)) in keys.chunks_mut(depth).zip(values.chunks_mut(depth)).enumerate() {
+        input.keys.prefetch(simd, heads, token + ROWS_AHEAD, head);
+        input.values.prefetch(simd, heads, token + ROWS_AHEAD, head);
         load_row(simd, input.keys.head(heads, token, head), None, key);
         load_row(simd, input.values.head(heads, token, head), None, value);
         for index in 0..depth {
@@ -157,6 +169,7 @@ impl<S: Simd, const P: usize> Queries<S, P> {
         let mut columns = vec![zero; LANES * depth];
         for (panel, groups) in queries.panels.chunks_mut(groups_in(heads.size)).enumerate() {
             for (token, column) in (first + panel * LANES..).zip(columns.chunks_mut(depth)) {
+                input.queries.prefetch(simd, heads, token + ROWS_AHEAD, head);
                 load_row(simd, input.queries.head(heads, token.min(tokens - 1), head), None, column);
                 rotate(simd, column);
             }
@@ -182,7 +195,7 @@ impl<S: Simd, const P: usize> Queries<S, P> {
                 }
             }
         }
-        self.scores[span.tokens..].fill([simd.splat(MASKED); P]);
+        self.scores[span.tokens..span.tokens.next_multiple_of(BLOCK)].fill([simd.splat(MASKED); P]);
         peak
     }
 
@@ -295,6 +308,7 @@ impl Cpu {
     /// Attention of every query to every key. Returns the heads' results side by side for each query.
     pub fn full_attention(&self, input: Projections) -> Vec<f32> {
         let (heads, tokens) = (input.heads, input.queries.tokens());
+        self.count_product([tokens, input.keys.tokens(), 2 * heads.queries * heads.size]);
         let memories = self.pool.map(heads.keys, |head| dispatch!(self.isa, simd => remember(simd, &input, head)));
         let strips = tokens.div_ceil(STRIP);
         let fill = |output: &Sheet| {

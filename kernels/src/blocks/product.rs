@@ -121,10 +121,13 @@ impl Operand for BlockMatrix<'_> {
         simd: S,
         _: &Self::Tile<R>,
         _: usize,
-        _: usize,
-        sum: S::V,
-        bias: S::V,
-    ) -> S::V {
-        simd.add(sum, bias)
+        sums: &mut [[S::V; STRIP_PANELS]; R],
+        bias: &[S::V; STRIP_PANELS],
+    ) {
+        for sums in sums {
+            for panel in 0..STRIP_PANELS {
+                sums[panel] = simd.add(sums[panel], bias[panel]);
+            }
+        }
     }
 }

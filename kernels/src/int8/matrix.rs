@@ -95,17 +95,20 @@ impl Operand for Matrix<'_> {
         let groups = STRIP_PANELS * tile.groups.len();
         let (panels, heads) =
             (&self.panels[strip * groups..][..groups], &self.heads[strip * STRIP_PANELS..][..STRIP_PANELS]);
-        let mut sums = [[simd.splat(0.0); STRIP_PANELS]; R];
         if S::WIDE && cached {
-            sums = dot_tile::<S, R, STRIP_PANELS, false>(simd, tile, panels, heads);
+            return dot_tile::<S, R, STRIP_PANELS, false>(simd, tile, panels, heads);
         } else if S::WIDE {
-            sums = dot_tile::<S, R, STRIP_PANELS, true>(simd, tile, panels, heads);
-        } else {
-            for (panel, groups) in panels.chunks(tile.groups.len()).enumerate() {
-                let narrow = dot_tile::<S, R, 1, true>(simd, tile, groups, &heads[panel..]);
-                for row in 0..R {
-                    sums[row][panel] = narrow[row][0];
-                }
+            return dot_tile::<S, R, STRIP_PANELS, true>(simd, tile, panels, heads);
+        }
+        let mut sums = [[simd.splat(0.0); STRIP_PANELS]; R];
+        for panel in 0..STRIP_PANELS {
+            let (groups, head) = (&panels[panel * tile.groups.len()..], &heads[panel..]);
+            let narrow = match cached {
+                true => dot_tile::<S, R, 1, false>(simd, tile, groups, head),
+                false => dot_tile::<S, R, 1, true>(simd, tile, groups, head),
+            };
+            for row in 0..R {
+                sums[row][panel] = narrow[row][0];
             }
         }
         sums
@@ -116,16 +119,17 @@ impl Operand for Matrix<'_> {
         &self,
         simd: S,
         tile: &RowTile<R>,
-        row: usize,
-        panel: usize,
-        sum: S::V,
-        bias: S::V,
-    ) -> S::V {
-        simd.fma(
-            simd.int_to_float(sum),
-            simd.mul(simd.load(&self.heads[panel].scales), simd.splat(tile.scales[row])),
-            bias,
-        )
+        strip: usize,
+        sums: &mut [[S::V; STRIP_PANELS]; R],
+        bias: &[S::V; STRIP_PANELS],
+    ) {
+        let heads = &self.heads[strip * STRIP_PANELS..][..STRIP_PANELS];
+        for row in 0..R {
+            for panel in 0..STRIP_PANELS {
+                let scale = simd.mul(simd.load(&heads[panel].scales), simd.splat(tile.scales[row]));
+                sums[row][panel] = simd.fma(simd.int_to_float(sums[row][panel]), scale, bias[panel]);
+            }
+        }
     }
 }
 

@@ -40,7 +40,7 @@ pub(crate) const CENTRE: u8 = 128;
 #[repr(C)]
 pub(crate) struct RowGroup {
     pub quads: [u32; QUADS],
-    /// For each strand, in 16 bits, what cancels the columns' offset.
+    /// For each strand, in 16 bits, what cancels the columns' offset. Zero unless [`Simd::SHORT_SUMS`].
     pub start: u32,
 }
 
@@ -88,6 +88,7 @@ pub(crate) fn dot_tile<S: Simd, const R: usize, const P: usize, const STREAM: bo
             sums[row][panel] = simd.dot_start(rows.starts[row], bytemuck::cast(heads[panel].starts));
         }
     }
+    simd.dot_reorder(&mut sums);
     for group in 0..depth {
         let mut current = [&each[0][group]; P];
         for panel in 0..P {
@@ -101,5 +102,6 @@ pub(crate) fn dot_tile<S: Simd, const R: usize, const P: usize, const STREAM: bo
         }
         simd.dot_group(&mut sums, &rows.groups[group], current);
     }
+    simd.dot_reorder(&mut sums);
     sums
 }

@@ -60,7 +60,7 @@ pub(crate) fn strand_sums<S: Simd>(simd: S, pairs: S::V) -> [u32; 2] {
 pub(crate) struct RowTile<const R: usize> {
     pub groups: Vec<[RowGroup; R]>,
     pub scales: [f32; R],
-    /// What cancels the columns' offset over the whole depth.
+    /// What cancels the columns' offset over the whole depth, unless [`Simd::SHORT_SUMS`].
     pub starts: [i32; R],
 }
 
@@ -76,20 +76,28 @@ impl<const R: usize> RowTile<R> {
         let step = step(simd, vectors, ROW_LENGTH, true);
         let per_step = simd.splat(1.0 / step);
         let to_signed = simd.splat_int(if S::UNSIGNED_ROWS { 0 } else { 0x8080_8080 });
-        let mut total = 0i32;
+        // What cancels the columns' offset, for `count` bytes that add up to `sum`.
+        let start = |sum: u32, count: usize| {
+            (u32::from(CENTRE) * count as u32).wrapping_sub(sum).wrapping_mul(u32::from(column_centre))
+        };
+        let mut totals = simd.splat_int(0);
         for (&block, groups) in vectors.as_chunks().0.iter().zip(self.groups.as_chunks_mut::<2>().0) {
             let (quads, pairs) = pack_quads(simd, block, per_step, CENTRE);
             let quads: [[u32; QUADS]; 2] = cast(simd.xor(quads, to_signed));
-            for (half, sums) in strand_sums(simd, pairs).into_iter().enumerate() {
-                let offset = i32::from(CENTRE) * LANES as i32;
-                let [low, high] =
-                    [sums & 0xFFFF, sums >> 16].map(|sum| (offset - sum as i32) * i32::from(column_centre));
-                total = total.wrapping_add(low + high);
-                let start = (low.cast_unsigned() & 0xFFFF) | high.cast_unsigned() << 16;
-                groups[half][row] = RowGroup { quads: quads[half], start };
+            let mut starts = [0; 2];
+            if S::SHORT_SUMS {
+                starts = strand_sums(simd, pairs)
+                    .map(|sums| (start(sums & 0xFFFF, LANES) & 0xFFFF) | start(sums >> 16, LANES) << 16);
+            } else {
+                let both = simd.add_int(simd.and(pairs, simd.splat_int(0xFFFF)), simd.shift_right(pairs, 16));
+                totals = simd.add_int(totals, both);
+            }
+            for half in 0..2 {
+                groups[half][row] = RowGroup { quads: quads[half], start: starts[half] };
             }
         }
-        (self.scales[row], self.starts[row]) = (step, total);
+        let total = cast::<_, [u32; LANES]>(totals).iter().sum();
+        (self.scales[row], self.starts[row]) = (step, start(total, vectors.len() * LANES).cast_signed());
     }
 }
 

@@ -1,4 +1,4 @@
-//! AVX2 with FMA and F16C: Haswell, Zen and later.
+//! AVX2 with FMA and F16C: Haswell, Zen and later. With AVX-VNNI too: Alder Lake, the N100 and later.
 
 use std::arch::asm;
 use std::arch::x86_64::*;
@@ -6,18 +6,18 @@ use std::arch::x86_64::*;
 use bytemuck::cast;
 use half::f16;
 
-use super::{LANES, Simd, per_register};
+use super::{LANES, Simd, in_sixteen_registers, per_register};
 use crate::blocks::RowBlock;
 use crate::int8::{PanelGroup, QUADS, RowGroup};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Avx2(());
+pub(crate) struct Avx2<const VNNI: bool>(());
 
-impl Avx2 {
+impl<const VNNI: bool> Avx2<VNNI> {
     pub fn detect() -> Option<Self> {
         let present =
             is_x86_feature_detected!("avx2") && is_x86_feature_detected!("fma") && is_x86_feature_detected!("f16c");
-        present.then_some(Self(()))
+        (present && (!VNNI || is_x86_feature_detected!("avxvnni"))).then_some(Self(()))
     }
 }
 
@@ -45,7 +45,46 @@ fn accumulate(sums: &mut [__m256i; 2], columns: [__m256i; 2], quad: __m256i) {
     }
 }
 
-impl Avx2 {
+/// The same to 32-bit sums, and in assembly for the same reason.
+#[inline]
+#[target_feature(enable = "avxvnni")]
+fn accumulate_wide(sums: &mut [__m256; 2], columns: [__m256i; 2], quad: __m256i) {
+    // SAFETY: the instruction is AVX-VNNI, which this function requires, and touches only the named registers.
+    unsafe {
+        asm!(
+            "{{vex}} vpdpbusd {left_sum}, {left}, {quad}",
+            "{{vex}} vpdpbusd {right_sum}, {right}, {quad}",
+            left = in(ymm_reg) columns[0],
+            right = in(ymm_reg) columns[1],
+            quad = in(ymm_reg) quad,
+            left_sum = inout(ymm_reg) sums[0],
+            right_sum = inout(ymm_reg) sums[1],
+            options(nomem, nostack, preserves_flags),
+        );
+    }
+}
+
+impl<const VNNI: bool> Avx2<VNNI> {
+    /// Adds the products of one group in 32 bits. Only for `VNNI`.
+    #[inline(always)]
+    fn dot_quads<const R: usize, const P: usize>(
+        self,
+        sums: &mut [[[__m256; 2]; P]; R],
+        rows: [&[u32; QUADS]; R],
+        panels: [&[[u32; LANES]; QUADS]; P],
+    ) {
+        assert!(VNNI);
+        for quad in 0..QUADS {
+            for panel in 0..P {
+                let columns = cast(panels[panel][quad]);
+                for row in 0..R {
+                    // SAFETY: `self` and `VNNI` prove that the CPU has AVX-VNNI.
+                    unsafe { accumulate_wide(&mut sums[row][panel], columns, cast([rows[row][quad]; 8])) };
+                }
+            }
+        }
+    }
+
     /// Widens 16-bit sums, adding the two in each lane.
     #[inline(always)]
     fn add_pairs(self, [left, right]: [__m256i; 2]) -> [__m256; 2] {
@@ -55,11 +94,12 @@ impl Avx2 {
     }
 }
 
-impl Simd for Avx2 {
+impl<const VNNI: bool> Simd for Avx2<VNNI> {
     type V = [__m256; 2];
 
     // Twelve sums, one panel, a broadcast and a product fill all sixteen registers.
     const WIDE: bool = false;
+    const SHORT_SUMS: bool = !VNNI;
 
     #[inline(always)]
     fn enter<T>(self, body: impl FnOnce() -> T) -> T {
@@ -67,8 +107,12 @@ impl Simd for Avx2 {
         fn enabled<T>(body: impl FnOnce() -> T) -> T {
             body()
         }
+        #[target_feature(enable = "avx2,fma,f16c,avxvnni")]
+        fn with_vnni<T>(body: impl FnOnce() -> T) -> T {
+            body()
+        }
         // SAFETY: `self` proves that the CPU has these features.
-        unsafe { enabled(body) }
+        unsafe { if VNNI { with_vnni(body) } else { enabled(body) } }
     }
 
     per_register! { 2:
@@ -155,11 +199,11 @@ impl Simd for Avx2 {
     }
 
     #[inline(always)]
-    fn dot_start(self, _: i32, _: Self::V) -> Self::V {
-        self.splat_int(0)
+    fn dot_start(self, row_start: i32, _: Self::V) -> Self::V {
+        self.splat_int(if VNNI { row_start.cast_unsigned() } else { 0 })
     }
 
-    /// Sums a whole group in 16 bits before widening, which nearly halves the multiplications. The operands' limits
+    /// Without VNNI, sums a whole group in 16 bits before widening, which nearly halves the multiplications. The operands' limits
     /// (see `int8`) keep each pair from saturating and each true sum in range, so wrapping on the way is harmless.
     #[inline(always)]
     fn dot_group<const R: usize, const P: usize>(
@@ -168,6 +212,9 @@ impl Simd for Avx2 {
         rows: &[RowGroup; R],
         panels: [&PanelGroup; P],
     ) {
+        if VNNI {
+            return self.dot_quads(sums, rows.each_ref().map(|row| &row.quads), panels.map(|panel| &panel.0));
+        }
         let mut short: [[[__m256i; 2]; P]; R] = [[cast(self.splat_int(0)); P]; R];
         for row in 0..R {
             short[row] = [cast(self.splat_int(rows[row].start)); P];
@@ -191,6 +238,11 @@ impl Simd for Avx2 {
     /// Eight products of a code and a byte fit in 16 bits, so half a block is summed before widening.
     #[inline(always)]
     fn dot_codes<const R: usize>(self, rows: &[RowBlock; R], codes: &[Self::V; QUADS]) -> [Self::V; R] {
+        if VNNI {
+            let mut sums = [[self.splat_int(0)]; R];
+            self.dot_quads(&mut sums, rows.each_ref().map(|row| &row.quads), [bytemuck::cast_ref(codes)]);
+            return sums.map(|[sum]| sum);
+        }
         let mut sums = [self.splat_int(0); R];
         for half in [0, QUADS / 2] {
             let mut short: [[__m256i; 2]; R] = [cast(self.splat_int(0)); R];
@@ -205,6 +257,19 @@ impl Simd for Avx2 {
             }
         }
         sums
+    }
+
+    /// Without VNNI, this leaves out the additions that a real product needs.
+    #[inline(always)]
+    fn multiply_idly(self) -> usize {
+        // SAFETY: `self` proves that the CPU has the instruction, and every register that it writes is clobbered.
+        unsafe {
+            match VNNI {
+                true => in_sixteen_registers!(r"{{vex}} vpdpbusd ymm\r, ymm\r, ymm\r"),
+                false => in_sixteen_registers!(r"vpmaddubsw ymm\r, ymm\r, ymm\r"),
+            }
+        }
+        16 * 64
     }
 
     #[inline(always)]

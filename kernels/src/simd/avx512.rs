@@ -5,7 +5,7 @@ use std::arch::x86_64::*;
 use bytemuck::cast;
 use half::f16;
 
-use super::{LANES, Simd, per_register};
+use super::{LANES, Simd, in_sixteen_registers, per_register};
 use crate::blocks::RowBlock;
 use crate::int8::{PanelGroup, QUADS, RowGroup};
 
@@ -141,6 +141,13 @@ impl Simd for Avx512Vnni {
             }
         }
         sums
+    }
+
+    #[inline(always)]
+    fn multiply_idly(self) -> usize {
+        // SAFETY: `self` proves that the CPU has the instruction, and every register that it writes is clobbered.
+        unsafe { in_sixteen_registers!(r"vpdpbusd zmm\r, zmm30, zmm31") };
+        16 * 128
     }
 
     #[inline(always)]

@@ -7,9 +7,13 @@ pub(crate) enum Token {
     #[cfg(target_arch = "x86_64")]
     Avx512(super::avx512::Avx512Vnni),
     #[cfg(target_arch = "x86_64")]
-    Avx2(super::avx2::Avx2),
+    AvxVnni(super::avx2::Avx2<true>),
+    #[cfg(target_arch = "x86_64")]
+    Avx2(super::avx2::Avx2<false>),
     #[cfg(target_arch = "aarch64")]
-    Neon(super::neon::NeonDotprod),
+    I8mm(super::neon::Neon<true>),
+    #[cfg(target_arch = "aarch64")]
+    Neon(super::neon::Neon<false>),
     Reference(super::reference::Reference),
 }
 
@@ -36,9 +40,13 @@ impl Isa {
             #[cfg(target_arch = "x86_64")]
             super::avx512::Avx512Vnni::detect().map(Token::Avx512),
             #[cfg(target_arch = "x86_64")]
+            super::avx2::Avx2::detect().map(Token::AvxVnni),
+            #[cfg(target_arch = "x86_64")]
             super::avx2::Avx2::detect().map(Token::Avx2),
             #[cfg(target_arch = "aarch64")]
-            super::neon::NeonDotprod::detect().map(Token::Neon),
+            super::neon::Neon::detect().map(Token::I8mm),
+            #[cfg(target_arch = "aarch64")]
+            super::neon::Neon::detect().map(Token::Neon),
             Some(Self::REFERENCE.0),
         ];
         tokens.into_iter().flatten().map(Self).collect()
@@ -60,7 +68,11 @@ impl Isa {
             #[cfg(target_arch = "x86_64")]
             Token::Avx512(_) => "avx512",
             #[cfg(target_arch = "x86_64")]
+            Token::AvxVnni(_) => "avxvnni",
+            #[cfg(target_arch = "x86_64")]
             Token::Avx2(_) => "avx2",
+            #[cfg(target_arch = "aarch64")]
+            Token::I8mm(_) => "i8mm",
             #[cfg(target_arch = "aarch64")]
             Token::Neon(_) => "neon",
             Token::Reference(_) => "reference",
@@ -77,30 +89,15 @@ impl fmt::Display for Isa {
 /// Compiles `$body` once for each instruction set, with `$simd` bound to its token, and runs the one for `$isa`.
 macro_rules! dispatch {
     ($isa:expr, $simd:ident => $body:expr) => {
+        dispatch!($isa, $simd => $body; "x86_64": Avx512, "x86_64": AvxVnni, "x86_64": Avx2, "aarch64": I8mm, "aarch64": Neon)
+    };
+    ($isa:expr, $simd:ident => $body:expr; $($arch:literal: $set:ident),+) => {
         match $isa.0 {
-            #[cfg(target_arch = "x86_64")]
-            $crate::simd::Token::Avx512($simd) => $crate::simd::Simd::enter(
-                $simd,
-                #[inline(always)]
-                || $body,
-            ),
-            #[cfg(target_arch = "x86_64")]
-            $crate::simd::Token::Avx2($simd) => $crate::simd::Simd::enter(
-                $simd,
-                #[inline(always)]
-                || $body,
-            ),
-            #[cfg(target_arch = "aarch64")]
-            $crate::simd::Token::Neon($simd) => $crate::simd::Simd::enter(
-                $simd,
-                #[inline(always)]
-                || $body,
-            ),
-            $crate::simd::Token::Reference($simd) => $crate::simd::Simd::enter(
-                $simd,
-                #[inline(always)]
-                || $body,
-            ),
+            $(
+                #[cfg(target_arch = $arch)]
+                $crate::simd::Token::$set($simd) => $crate::simd::Simd::enter($simd, #[inline(always)] || $body),
+            )+
+            $crate::simd::Token::Reference($simd) => $body,
         }
     };
 }

@@ -37,6 +37,8 @@ pub(crate) trait Simd: Copy + Send + Sync {
     const WIDE: bool;
     /// Whether [`Simd::dot_group`] wants row bytes offset by 128, because it multiplies unsigned by unsigned.
     const UNSIGNED_ROWS: bool = false;
+    /// Whether it adds in 16 bits, and so reads each [`RowGroup::start`].
+    const SHORT_SUMS: bool = false;
 
     /// Runs `body` compiled for this set.
     fn enter<T>(self, body: impl FnOnce() -> T) -> T;
@@ -78,8 +80,15 @@ pub(crate) trait Simd: Copy + Send + Sync {
         panels: [&PanelGroup; P],
     );
 
+    /// Moves a tile of sums into the order that [`Simd::dot_group`] keeps them in, or back.
+    #[inline(always)]
+    fn dot_reorder<const R: usize, const P: usize>(self, _sums: &mut [[Self::V; P]; R]) {}
+
     /// The integer products of one block of some rows with sixteen columns of `codes`, which are bytes below 32.
     fn dot_codes<const R: usize>(self, rows: &[RowBlock; R], codes: &[Self::V; QUADS]) -> [Self::V; R];
+
+    /// Issues the set's byte multiplication sixteen times, with nothing to wait for. Returns the operations done.
+    fn multiply_idly(self) -> usize;
 
     /// Hints that `address` will be read soon. It need not be valid.
     #[inline(always)]
@@ -108,11 +117,14 @@ pub(crate) trait Simd: Copy + Send + Sync {
     /// Loads the lanes of `values` from `start` on, with zeros past its end.
     #[inline(always)]
     fn load_padded(self, values: &[f32], start: usize) -> Self::V {
-        let rest = values.get(start..).unwrap_or_default();
-        match rest.first_chunk() {
-            Some(lanes) => self.load(lanes),
-            None => self.load(&padded(rest)),
-        }
+        let tail;
+        self.load(match values.get(start..start + LANES).and_then(<[f32]>::first_chunk) {
+            Some(lanes) => lanes,
+            None => {
+                tail = padded(values.get(start..).unwrap_or_default());
+                &tail
+            }
+        })
     }
 }
 
@@ -124,6 +136,22 @@ pub(crate) fn padded<T: Copy + Default>(tail: &[T]) -> [T; LANES] {
     lanes[..tail.len()].copy_from_slice(tail);
     lanes
 }
+
+/// Assembly that repeats `$line` with `\r` as each of the first sixteen registers.
+#[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
+macro_rules! in_sixteen_registers {
+    ($line:literal) => {
+        std::arch::asm!(
+            ".irp r,0,1,2,3,4,5,6,7,8,9,10,11,12,13,14,15",
+            $line,
+            ".endr",
+            clobber_abi("C"),
+            options(nomem, nostack, preserves_flags),
+        )
+    };
+}
+#[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
+use in_sixteen_registers;
 
 /// Defines methods that apply one intrinsic expression to each register of their operands.
 #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]

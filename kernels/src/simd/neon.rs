@@ -1,4 +1,5 @@
 //! NEON with the dot-product extension: Cortex-A55, A76 (Pi 5), A78 (Orin), Apple silicon and later.
+//! With i8mm too: Cortex-A510, A710, Neoverse V1, N2 and later.
 
 use std::arch::aarch64::*;
 use std::arch::{asm, is_aarch64_feature_detected};
@@ -6,16 +7,16 @@ use std::arch::{asm, is_aarch64_feature_detected};
 use bytemuck::cast;
 use half::f16;
 
-use super::{LANES, Simd, per_register};
+use super::{LANES, Simd, in_sixteen_registers, per_register};
 use crate::blocks::RowBlock;
 use crate::int8::{PanelGroup, QUADS, RowGroup};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct NeonDotprod(());
+pub(crate) struct Neon<const I8MM: bool>(());
 
-impl NeonDotprod {
+impl<const I8MM: bool> Neon<I8MM> {
     pub fn detect() -> Option<Self> {
-        is_aarch64_feature_detected!("dotprod").then_some(Self(()))
+        (is_aarch64_feature_detected!("dotprod") && (!I8MM || is_aarch64_feature_detected!("i8mm"))).then_some(Self(()))
     }
 }
 
@@ -39,7 +40,57 @@ fn accumulate<const LANE: usize, const SIGNED: bool>(sum: &mut float32x4_t, colu
     unsafe { if SIGNED { dot!("sdot") } else { dot!("udot") } }
 }
 
-impl NeonDotprod {
+/// Adds two quads of two rows, times the same quads of two columns, to their four sums.
+#[inline]
+#[target_feature(enable = "i8mm")]
+fn accumulate_square(sums: &mut float32x4_t, rows: uint32x4_t, columns: uint32x4_t) {
+    // SAFETY: the instruction is i8mm, which this function requires, and touches only the named registers.
+    unsafe {
+        asm!(
+            "ummla {sums:v}.4s, {rows:v}.16b, {columns:v}.16b",
+            sums = inout(vreg) *sums,
+            rows = in(vreg) rows,
+            columns = in(vreg) columns,
+            options(nomem, nostack, preserves_flags),
+        );
+    }
+}
+
+impl<const I8MM: bool> Neon<I8MM> {
+    /// Whether a tile of `rows` is multiplied in squares, two rows by two columns.
+    const fn in_squares(rows: usize) -> bool {
+        I8MM && rows.is_multiple_of(2)
+    }
+
+    /// Quads are paired up on the way in, so that the weights stay as every other set reads them.
+    #[inline(always)]
+    fn dot_squares<const R: usize, const P: usize>(
+        self,
+        sums: &mut [[[float32x4_t; 4]; P]; R],
+        rows: &[RowGroup; R],
+        panels: [&PanelGroup; P],
+    ) {
+        assert!(Self::in_squares(R));
+        for pair in 0..QUADS / 2 {
+            let mut quads: [uint32x4_t; R] = bytemuck::Zeroable::zeroed();
+            for (quads, [upper, lower]) in quads.iter_mut().zip(rows.as_chunks().0) {
+                *quads = cast([upper.quads.as_chunks::<2>().0[pair], lower.quads.as_chunks::<2>().0[pair]]);
+            }
+            for panel in 0..P {
+                let [first, second]: [[uint32x4_t; 4]; 2] = cast(panels[panel].0.as_chunks::<2>().0[pair]);
+                for part in 0..4 {
+                    // SAFETY: `self` and `I8MM` prove that the CPU has these instructions.
+                    unsafe {
+                        let columns = [vzip1q_u32(first[part], second[part]), vzip2q_u32(first[part], second[part])];
+                        for row in 0..R {
+                            accumulate_square(&mut sums[row][panel][part], quads[row / 2], columns[row % 2]);
+                        }
+                    }
+                }
+            }
+        }
+    }
+
     /// One quad of each panel against the same quad of every row.
     #[inline(always)]
     fn dot_quad<const LANE: usize, const SIGNED: bool, const R: usize, const P: usize>(
@@ -80,7 +131,7 @@ impl NeonDotprod {
     }
 }
 
-impl Simd for NeonDotprod {
+impl<const I8MM: bool> Simd for Neon<I8MM> {
     type V = [float32x4_t; 4];
 
     // 24 sums and four quads of six rows leave two registers for the columns to pass through.
@@ -94,8 +145,12 @@ impl Simd for NeonDotprod {
         fn enabled<T>(body: impl FnOnce() -> T) -> T {
             body()
         }
-        // SAFETY: `self` proves that the CPU has this feature.
-        unsafe { enabled(body) }
+        #[target_feature(enable = "dotprod,i8mm")]
+        fn with_i8mm<T>(body: impl FnOnce() -> T) -> T {
+            body()
+        }
+        // SAFETY: `self` proves that the CPU has these features.
+        unsafe { if I8MM { with_i8mm(body) } else { enabled(body) } }
     }
 
     per_register! { 4:
@@ -196,7 +251,22 @@ impl Simd for NeonDotprod {
         rows: &[RowGroup; R],
         panels: [&PanelGroup; P],
     ) {
+        if Self::in_squares(R) {
+            return self.dot_squares(sums, rows, panels);
+        }
         self.dot_quads::<false, R, P>(sums, rows.each_ref().map(|row| &row.quads), panels.map(|panel| &panel.0));
+    }
+
+    /// In squares, the upper row's register holds two columns of both rows, and the lower row's the next two.
+    #[inline(always)]
+    fn dot_reorder<const R: usize, const P: usize>(self, sums: &mut [[Self::V; P]; R]) {
+        for [upper, lower] in sums.as_chunks_mut().0.iter_mut().filter(|_| Self::in_squares(R)) {
+            for (upper, lower) in upper.as_flattened_mut().iter_mut().zip(lower.as_flattened_mut()) {
+                let (a, b) = (cast(*upper), cast(*lower));
+                // SAFETY: NEON is part of every aarch64 target, and these instructions touch only registers.
+                (*upper, *lower) = unsafe { (cast(vzip1q_u64(a, b)), cast(vzip2q_u64(a, b))) };
+            }
+        }
     }
 
     /// Codes are small enough to be read as signed.
@@ -205,6 +275,26 @@ impl Simd for NeonDotprod {
         let mut sums = [[self.splat_int(0)]; R];
         self.dot_quads::<true, R, 1>(&mut sums, rows.each_ref().map(|row| &row.quads), [bytemuck::cast_ref(codes)]);
         sums.map(|[sum]| sum)
+    }
+
+    #[inline(always)]
+    fn multiply_idly(self) -> usize {
+        #[inline]
+        #[target_feature(enable = "dotprod")]
+        fn dots() -> usize {
+            // SAFETY: this function requires the instruction, and every register that it writes is clobbered.
+            unsafe { in_sixteen_registers!(r"udot v\r\().4s, v30.16b, v31.16b") };
+            16 * 32
+        }
+        #[inline]
+        #[target_feature(enable = "i8mm")]
+        fn squares() -> usize {
+            // SAFETY: as above.
+            unsafe { in_sixteen_registers!(r"ummla v\r\().4s, v30.16b, v31.16b") };
+            16 * 64
+        }
+        // SAFETY: `self` proves that the CPU has the feature.
+        unsafe { if I8MM { squares() } else { dots() } }
     }
 
     #[inline(always)]

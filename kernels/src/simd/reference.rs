@@ -134,6 +134,12 @@ impl Simd for Reference {
         }
     }
 
+    fn multiply_idly(self) -> usize {
+        let (quads, columns) = std::hint::black_box(([1; QUADS], [[1; LANES]; QUADS]));
+        dot(std::hint::black_box(&mut [0.0; LANES]), &quads, &columns);
+        2 * size_of_val(&columns)
+    }
+
     fn dot_codes<const R: usize>(self, rows: &[RowBlock; R], codes: &[Lanes; QUADS]) -> [Lanes; R] {
         let mut sums = [[0.0; LANES]; R];
         sums.iter_mut().zip(rows).for_each(|(sums, row)| dot(sums, &row.quads, bytemuck::cast_ref(codes)));

@@ -60,6 +60,22 @@ proptest! {
     }
 
     #[test]
+    fn chosen_columns_are_those_of_the_whole_and_cost_only_their_strips(
+        rows in select(ROWS), columns in prop::collection::vec(0..300usize, 0..4), seed: u64,
+    ) {
+        let (input, weights) = (noise(seed, rows * 70), noise(!seed, 300 * 70));
+        let whole = run(&weights, 70, |cpu, layer| cpu.linear(&layer, &input));
+        let chosen = run(&weights, 70, |cpu, layer| {
+            let found = cpu.linear_at(&layer, &input, &columns);
+            let strips: std::collections::BTreeSet<usize> = columns.iter().map(|column| column / 64).collect();
+            assert_eq!(cpu.operations(), (2 * rows * 70 * 64 * strips.len()) as u64);
+            found
+        });
+        let expected = whole.chunks(300).flat_map(|row| columns.iter().map(|&column| row[column]));
+        prop_assert_eq!(chosen, expected.collect::<Vec<_>>());
+    }
+
+    #[test]
     fn norm_bias_and_residual_are_fused(
         (rows, inputs, outputs) in (select(ROWS), select(INPUTS), select(OUTPUTS)), centred: bool, seed: u64,
     ) {

@@ -49,6 +49,13 @@ fn assert_close(found: &[f32], expected: &[f64], tolerance: f64) {
     }
 }
 
+#[test]
+fn every_set_can_run_its_ceiling() {
+    for isa in Isa::available().into_iter().filter(|&isa| isa != Isa::REFERENCE) {
+        assert!(Cpu::new(isa, 1).int8_ceiling().is_normal(), "{isa}");
+    }
+}
+
 /// An emulated run names the set that it is there to test, so that it cannot pass on the reference alone.
 #[test]
 fn the_forced_instruction_set_is_available() {
