@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Instant;
 
-use watchpost_kernels::pixels::{Canvas, Picture};
+use watchpost_kernels::pixels::{Canvas, Levels, Picture, Rect};
 use watchpost_models::{Detail, Image, Model, Result};
 
 use crate::analyzer::{Questions, Reading, Topic};
@@ -37,6 +37,7 @@ pub struct Examiner<'a> {
     own: &'a [Kind],
     painted: Vec<(usize, Canvas)>,
     work: Work,
+    pause: &'a dyn Fn(),
 }
 
 /// The crop that shows `region` well.
@@ -46,7 +47,29 @@ pub(super) fn around(region: Region, shot: &Shot, framing: Framing) -> Region {
 
 impl<'a> Examiner<'a> {
     pub fn new(model: &'a Model, tools: &'a Tools, masks: &'a [Polygon], own: &'a [Kind]) -> Self {
-        Self { model, tools, masks, own, painted: Vec::new(), work: Work::default() }
+        Self { model, tools, masks, own, painted: Vec::new(), work: Work::default(), pause: &|| {} }
+    }
+
+    /// `pause` is called before each pass of the detector or the model, and may do more pressing work.
+    pub fn pausing(self, pause: &'a dyn Fn()) -> Self {
+        Self { pause, ..self }
+    }
+
+    /// One pass over `crop`, with its contrast stretched to the levels that are also returned.
+    fn pass<T>(
+        &mut self,
+        shot: &Shot,
+        crop: Rect,
+        work: impl FnOnce(Picture, Levels) -> Result<T>,
+    ) -> Result<(T, Levels)> {
+        (self.pause)();
+        let before = self.model.cpu().operations();
+        let result = self.with_picture(shot, |picture| {
+            let levels = levels(&picture, crop);
+            Ok((work(picture, levels)?, levels))
+        });
+        self.work.operations += self.model.cpu().operations() - before;
+        result
     }
 
     pub fn into_work(self) -> Work {
@@ -79,11 +102,12 @@ impl<'a> Examiner<'a> {
     /// None if there is no detector.
     pub(super) fn detect(&mut self, shot: &Shot, crop: Region, side: usize) -> Result<Option<Vec<Detection>>> {
         let Some(detector) = &self.tools.detector else { return Ok(None) };
-        let _span = tracing::debug_span!("detect").entered();
-        let (began, crop) = (Instant::now(), crop.pixels(shot.size()));
-        let levels = self.with_picture(shot, |picture| levels(&picture, crop));
-        let found = self.with_picture(shot, |picture| detector.detect(&picture, crop, levels, side))?;
-        self.work.detected(shot, self.masks, (crop, detector.scaled_size(crop, side)), levels, began.elapsed());
+        let crop = crop.pixels(shot.size());
+        let ((found, time), levels) = self.pass(shot, crop, |picture, levels| {
+            let (_span, began) = (tracing::debug_span!("detect").entered(), Instant::now());
+            Ok((detector.detect(&picture, crop, levels, side)?, began.elapsed()))
+        })?;
+        self.work.detected(shot, self.masks, (crop, detector.scaled_size(crop, side)), levels, time);
         Ok(Some(found))
     }
 
@@ -96,8 +120,7 @@ impl<'a> Examiner<'a> {
         baseline_for: Option<&Shot>,
     ) -> Result<Reading> {
         let (model, questions, crop) = (self.model, &self.tools.questions, crop.pixels(shot.size()));
-        let levels = self.with_picture(shot, |picture| levels(&picture, crop));
-        let (reading, cost) = self.with_picture(shot, |picture| {
+        let ((reading, cost), levels) = self.pass(shot, crop, |picture, levels| {
             questions.ask(model, Image { picture, crop, levels, detail: Detail::Low }, topics)
         })?;
         let asked = Asked { topics: topics.iter().map(|topic| topic.name()).collect(), margins: reading.margins() };

@@ -11,6 +11,7 @@ pub use examiner::{Examiner, Tools};
 pub use track::TrackLook;
 use watchpost_models::Result;
 
+use crate::analyzer::Priority;
 use crate::detector::Detection;
 use crate::evidence::{Shot, Unreadable};
 use crate::geometry::Region;
@@ -87,6 +88,17 @@ impl Seen {
 }
 
 impl Look {
+    /// `raised` says whether the camera's event has been.
+    pub fn priority(&self, raised: bool) -> Priority {
+        match self {
+            Self::Loss { .. } => Priority::Alert,
+            Self::Track(look) if !raised || look.plan.stopped => Priority::Alert,
+            Self::Track(look) if look.plan.kind.is_some() && !look.plan.curious => Priority::Refinement,
+            Self::Count { .. } => Priority::Refinement,
+            _ => Priority::News,
+        }
+    }
+
     pub fn take(&self, examiner: &mut Examiner) -> Result<Seen> {
         let _span = tracing::debug_span!("look").entered();
         match self {

@@ -75,6 +75,8 @@ pub struct MotionGate {
     masks: Arc<[Polygon]>,
     shrinker: Shrinker,
     view: Option<View>,
+    /// For comparing with an earlier picture.
+    spare: Option<View>,
 }
 
 impl MotionGate {
@@ -85,6 +87,7 @@ impl MotionGate {
             masks: settings.masks,
             shrinker: Shrinker::new(GRID_SIDE),
             view: None,
+            spare: None,
         }
     }
 
@@ -105,12 +108,16 @@ impl MotionGate {
         self.view.as_ref().map(|view| (view.background.latest(), view.strength.size))
     }
 
-    /// How the latest picture differs from an earlier one, however slowly that came about. It allocates.
+    /// How the latest picture differs from an earlier one, however slowly that came about.
     pub fn changes_since(&mut self, earlier: &Picture) -> Motion {
         let Some(view) = self.view.as_ref().filter(|view| view.pixels == earlier.size()) else {
             return Motion { scene_changed: true, ..Motion::default() };
         };
-        let mut then = View::new(view.pixels, &shrink(&mut self.shrinker, earlier), view.time, &self.masks);
+        let shrunk = shrink(&mut self.shrinker, earlier);
+        self.spare.take_if(|spare| spare.pixels != view.pixels);
+        let then = self.spare.get_or_insert_with(|| View::new(view.pixels, &shrunk, view.time, &self.masks));
+        then.time = view.time;
+        then.background.relearn(shrunk.means);
         then.background.take_noise(&view.background);
         then.observe(view.background.latest(), view.time, self.threshold_scale)
     }

@@ -20,7 +20,7 @@ pub use watcher::Watcher;
 use watchpost_capture::Source;
 use watchpost_models::Model;
 
-use crate::analyzer::Worker;
+use crate::analyzer::{Priority, Worker};
 use crate::kind::Kind;
 use crate::looks::{Examiner, Look, Seen, Tools};
 use crate::motion::MotionSettings;
@@ -98,11 +98,12 @@ impl Pipeline {
         &self.worker
     }
 
-    fn begin(&self, look: Look, view: &Arc<CameraView>) -> Result<Pending> {
+    fn begin(&self, look: Look, priority: Priority, view: &Arc<CameraView>) -> Result<Pending> {
         let (tools, view, asked, (reply, report)) = (self.tools.clone(), view.clone(), Instant::now(), mpsc::channel());
-        self.worker.submit(move |model| {
-            let (queue, mut examiner) =
-                (asked.elapsed(), Examiner::new(model, &tools, &view.motion.masks, &view.own_kinds));
+        self.worker.submit(priority, move |turn| {
+            let (queue, give_way) = (asked.elapsed(), || turn.give_way());
+            let mut examiner =
+                Examiner::new(turn.model, &tools, &view.motion.masks, &view.own_kinds).pausing(&give_way);
             let seen = look.take(&mut examiner);
             // The camera may have stopped, and then nobody is left to tell.
             let _ =
@@ -113,6 +114,6 @@ impl Pipeline {
 
     /// Takes a look, and waits for it.
     pub fn look(&self, look: Look, view: &Arc<CameraView>) -> Result<Report> {
-        self.begin(look, view)?.collect(true)?.context("the model failed")
+        self.begin(look, Priority::News, view)?.collect(true)?.context("the model failed")
     }
 }

@@ -256,8 +256,8 @@ impl<'a> Watcher<'a> {
             return Ok(false);
         };
         let plan = if let Look::Track(look) = &look { Some(look.plan.clone()) } else { None };
-        self.open();
-        self.pending = Some((self.pipeline.begin(look, &self.camera.view)?, plan, shot.time));
+        let priority = look.priority(self.open().event.was_raised());
+        self.pending = Some((self.pipeline.begin(look, priority, &self.camera.view)?, plan, shot.time));
         Ok(true)
     }
 

@@ -30,6 +30,8 @@ pub struct Trail {
     /// These and the figures below count every look so far, including those whose frames no claim cites.
     pub looks: usize,
     pub tokens: Tokens,
+    /// The multiplications and additions in matrix products. An ONNX detector's are not counted.
+    pub operations: u64,
     pub time_ms: Times,
     pub peak_memory_bytes: Option<u64>,
     pub cost_usd: f64,
@@ -69,6 +71,7 @@ impl Trail {
             frames: Vec::new(),
             looks: 0,
             tokens: Tokens::default(),
+            operations: 0,
             time_ms: Times::default(),
             peak_memory_bytes: None,
             cost_usd: 0.0,
@@ -104,6 +107,7 @@ impl Trail {
             }
         }
         self.looks += 1;
+        self.operations += work.operations;
         self.peak_memory_bytes = peak_memory_bytes();
     }
 

@@ -87,6 +87,7 @@ pub struct Work {
     pub questions: BTreeMap<&'static str, String>,
     pub passes: Vec<Cost>,
     pub detecting: Duration,
+    pub operations: u64,
 }
 
 impl Work {

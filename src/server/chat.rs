@@ -12,7 +12,7 @@ use watchpost_models::{Completion, Finish, Model, Sampling, Token, TokenChance};
 
 use super::request::ChatRequest;
 use super::{ApiError, Shared};
-use crate::analyzer::Busy;
+use crate::analyzer::{Busy, Priority, Turn};
 
 /// A caller that stops sending must not keep its place for ever.
 const BODY_TIMEOUT: Duration = Duration::from_secs(60);
@@ -30,26 +30,29 @@ pub async fn complete(State(shared): State<Shared>, request: Request) -> Result<
     let sampling = request.sampling()?;
 
     let (reply, answer) = oneshot::channel();
-    let job = move |model: &Model| {
+    let job = move |turn: &Turn<Model>| {
         // The reply closes when the caller hangs up, and then nobody is left to tell.
         if !reply.is_closed() {
-            let answer = answer_with(model, &request, &sampling, || reply.is_closed());
+            let answer = answer_with(turn, &request, &sampling, || reply.is_closed());
             drop(place);
             let _ = reply.send(answer);
         }
     };
-    shared.worker.submit(job).map_err(|Busy| busy())?;
+    shared.worker.submit(Priority::Request, job).map_err(|Busy| busy())?;
     answer.await.map_err(|_| ApiError::new(StatusCode::INTERNAL_SERVER_ERROR, "the model failed"))?.map(Json)
 }
 
 fn answer_with(
-    model: &Model,
+    turn: &Turn<Model>,
     request: &ChatRequest,
     sampling: &Sampling,
     abandoned: impl Fn() -> bool,
 ) -> Result<Value, ApiError> {
-    let stills = request.decode_images()?;
-    let go_on = |_: &str| if abandoned() { ControlFlow::Break(()) } else { ControlFlow::Continue(()) };
+    let (model, stills) = (turn.model, request.decode_images()?);
+    let go_on = |_: &str| {
+        turn.give_way();
+        if abandoned() { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
+    };
     let Completion { text, tokens, finish, cost } = model.generate(&request.messages(&stills), sampling, go_on)?;
     let logprobs = sampling.top_logprobs.map(|_| json!({ "content": tokens.iter().map(token).collect::<Vec<_>>() }));
     Ok(json!({

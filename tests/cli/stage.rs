@@ -3,14 +3,12 @@
 use std::sync::LazyLock;
 
 use image::{Rgb, RgbImage, imageops};
-use watchpost_capture::testing::render;
 use watchpost_capture::{Source, Video};
 use watchpost_kernels::Cpu;
 use watchpost_kernels::pixels::{Normalization, View};
 
-use crate::{Site, sample};
+use crate::sample;
 
-const RATE: u32 = 5;
 /// The frame of the sample clip in which a woman in a dark coat is alone on the grass, and her box in it.
 const WALKER: (usize, [u32; 4]) = (699, [95, 280, 62, 126]);
 
@@ -141,20 +139,4 @@ pub fn on_the_way(time: f32, seconds: [f32; 2], from: [i32; 2], to: [i32; 2]) ->
     (0.0..=1.0)
         .contains(&share)
         .then(|| [0, 1].map(|axis| from[axis] + (share * (to[axis] - from[axis]) as f32) as i32))
-}
-
-impl Site {
-    /// Writes `clip.avi`, with `stage` giving the frame at each time in seconds.
-    pub fn film(&self, seconds: u32, stage: impl Fn(f32) -> Stage) {
-        let frames = tempfile::tempdir().unwrap();
-        for index in 0..seconds * RATE {
-            stage(index as f32 / RATE as f32).0.save(frames.path().join(format!("{index}.jpg"))).unwrap();
-        }
-        let caps = format!("image/jpeg,width=768,height=576,framerate={RATE}/1");
-        let encode = "jpegdec ! videoconvert ! video/x-raw,format=I420 ! jpegenc quality=92 ! avimux";
-        render(
-            &format!("multifilesrc location=\"{}/%d.jpg\" caps={caps} ! {encode}", frames.path().display()),
-            &self.path("clip.avi"),
-        );
-    }
 }

@@ -225,3 +225,20 @@ fn masks_hide_a_subject_and_zones_wait_for_their_dwell_time() {
         assert_eq!(records.last().unwrap()["alert"], alerted);
     }
 }
+
+impl Site {
+    /// Writes `clip.avi`, with `stage` giving the frame at each time in seconds.
+    pub fn film(&self, seconds: u32, stage: impl Fn(f32) -> Stage) {
+        const RATE: u32 = 5;
+        let frames = tempfile::tempdir().unwrap();
+        for index in 0..seconds * RATE {
+            stage(index as f32 / RATE as f32).0.save(frames.path().join(format!("{index}.jpg"))).unwrap();
+        }
+        let caps = format!("image/jpeg,width=768,height=576,framerate={RATE}/1");
+        let encode = "jpegdec ! videoconvert ! video/x-raw,format=I420 ! jpegenc quality=92 ! avimux";
+        watchpost_capture::testing::render(
+            &format!("multifilesrc location=\"{}/%d.jpg\" caps={caps} ! {encode}", frames.path().display()),
+            &self.path("clip.avi"),
+        );
+    }
+}

@@ -2,8 +2,12 @@
 
 use std::{
     path::Path,
-    sync::atomic::{AtomicUsize, Ordering},
+    sync::{
+        atomic::{AtomicUsize, Ordering},
+        mpsc,
+    },
     thread::{self, JoinHandle},
+    time::Instant,
 };
 
 use gstreamer::{self as gst, glib};
@@ -64,6 +68,22 @@ impl RtspServer {
         Self::serve(transcoder(path.as_ref(), options.codec), options)
     }
 
+    /// Serves a Matroska file of H.264 as it is, which takes little CPU. Also tells when each client's stream began.
+    pub fn replay(path: &Path) -> (Self, mpsc::Receiver<Instant>) {
+        crate::runtime::init().expect("GStreamer starts");
+        let factory = player(path, "matroskademux ! h264parse ! rtph264pay config-interval=-1");
+        let (began, beginnings) = mpsc::channel();
+        factory.connect_media_configure(move |_, media| {
+            let began = began.clone();
+            media.connect_target_state(move |_, state| {
+                if state == gst::ffi::GST_STATE_PLAYING {
+                    began.send(Instant::now()).ok();
+                }
+            });
+        });
+        (Self::serve(factory, RtspOptions::default()), beginnings)
+    }
+
     /// Serves on a free port, with no login.
     pub fn serve_scene(scene: Scene) -> Self {
         crate::runtime::init().expect("GStreamer starts");
@@ -119,7 +139,7 @@ impl Drop for RtspServer {
 
 fn transcoder(path: &Path, codec: Codec) -> RTSPMediaFactory {
     // RTP's JPEG format counts in blocks of 8 pixels, and the other encoders need even sizes.
-    const PICTURES: &str = "filesrc name=file ! decodebin ! videoconvert ! videoscale \
+    const PICTURES: &str = "decodebin ! videoconvert ! videoscale \
                             ! video/x-raw,format=I420,width=[8,8192,8],height=[8,8192,8]";
     let payloader = match codec {
         Codec::H264 => "rtph264pay config-interval=-1",
@@ -127,8 +147,13 @@ fn transcoder(path: &Path, codec: Codec) -> RTSPMediaFactory {
         Codec::Mjpeg => "rtpjpegpay",
         Codec::Mpeg4 => "rtpmp4vpay config-interval=-1",
     };
+    player(path, &format!("{PICTURES} ! {} ! {payloader}", codec.encoder()))
+}
+
+/// `chain` leads from the file's bytes to RTP packets.
+fn player(path: &Path, chain: &str) -> RTSPMediaFactory {
     let factory = RTSPMediaFactory::new();
-    factory.set_launch(&format!("( {PICTURES} ! {} ! {payloader} name=pay0 )", codec.encoder()));
+    factory.set_launch(&format!("( filesrc name=file ! {chain} name=pay0 )"));
     factory.set_protocols(RTSPLowerTrans::TCP);
     let path = path.to_owned();
     factory.connect_media_configure(move |_, media| {

@@ -22,10 +22,34 @@ const FORMATS: [(VideoFormat, Format); 7] = [
     (VideoFormat::Gray8, Format::Grey),
 ];
 
+type Slot = Arc<Option<VideoFrame<Readable>>>;
+
+/// Where frames keep their buffers. A slot that no frame holds is used again, so a steady stream allocates nothing.
+#[derive(Default)]
+pub(super) struct Slots(Vec<Slot>);
+
+impl Slots {
+    /// Also gives the decoder back the buffers of frames that have been dropped.
+    fn fill(&mut self, mapped: VideoFrame<Readable>) -> Slot {
+        let (mut waiting, mut filled) = (Some(mapped), None);
+        for slot in &mut self.0 {
+            if let Some(free) = Arc::get_mut(slot) {
+                *free = waiting.take();
+                filled.get_or_insert_with(|| slot.clone());
+            }
+        }
+        filled.unwrap_or_else(|| {
+            let slot = Slot::new(waiting);
+            self.0.push(slot.clone());
+            slot
+        })
+    }
+}
+
 /// Clones share the pixels. A frame may outlive its [`Video`](crate::Video), and holding it never stalls the decoder.
 #[derive(Clone)]
 pub struct Frame {
-    mapped: Arc<VideoFrame<Readable>>,
+    mapped: Slot,
     format: Format,
     colour: Colour,
     size: Size,
@@ -34,13 +58,13 @@ pub struct Frame {
 }
 
 impl Frame {
-    pub(super) fn new(sample: &gst::Sample, time: Duration, orientation: u8) -> Result<Self, Fault> {
+    pub(super) fn new(slots: &mut Slots, sample: &gst::Sample, time: Duration, orientation: u8) -> Result<Self, Fault> {
         let unreadable = || Fault::GStreamer("a decoded frame cannot be read".into());
         let info = sample.caps().and_then(|caps| VideoInfo::from_caps(caps).ok()).ok_or_else(unreadable)?;
         let size = check_size(info.width(), info.height())?;
         let &(_, format) = FORMATS.iter().find(|(theirs, _)| *theirs == info.format()).ok_or_else(unreadable)?;
         let buffer = sample.buffer_owned().ok_or_else(unreadable)?;
-        let mapped = Arc::new(VideoFrame::from_buffer_readable(buffer, &info).map_err(|_| unreadable())?);
+        let mapped = slots.fill(VideoFrame::from_buffer_readable(buffer, &info).map_err(|_| unreadable())?);
         let frame = Self { mapped, format, colour: colour(&info), size, time, orientation };
         frame.borrow_planes().ok_or_else(unreadable)?;
         Ok(frame)
@@ -62,9 +86,9 @@ impl Frame {
     }
 
     fn borrow_planes(&self) -> Option<Picture<'_>> {
-        let mut planes = [Plane::default(); 3];
-        for ((index, plane), &stride) in (0..).zip(&mut planes).zip(self.mapped.plane_stride()) {
-            *plane = Plane { stride: stride.try_into().ok()?, bytes: self.mapped.plane_data(index).ok()? };
+        let (mapped, mut planes) = (Option::as_ref(&self.mapped)?, [Plane::default(); 3]);
+        for ((index, plane), &stride) in (0..).zip(&mut planes).zip(mapped.plane_stride()) {
+            *plane = Plane { stride: stride.try_into().ok()?, bytes: mapped.plane_data(index).ok()? };
         }
         Picture::new(self.format, self.colour, self.size, &planes).ok()
     }

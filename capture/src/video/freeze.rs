@@ -64,7 +64,7 @@ mod tests {
             let mut bytes = [0; 96];
             bytes[95] = u8::from(second >= 20);
             let sample = gst::Sample::builder().buffer(&gst::Buffer::from_slice(bytes)).caps(&caps).build();
-            freeze.observe(&Frame::new(&sample, Duration::from_secs(second), 1).unwrap());
+            freeze.observe(&Frame::new(&mut Default::default(), &sample, Duration::from_secs(second), 1).unwrap());
             freeze.take_turn()
         });
         assert_eq!(turns.collect::<Vec<_>>(), [2, 4, 8, 16, 22, 24]);

@@ -55,6 +55,7 @@ pub struct Video {
     timeline: Timeline,
     delivered_at: Instant,
     freeze: Freeze,
+    slots: frame::Slots,
     truncated: bool,
     /// Held back until the frames that came before it have been delivered.
     fault: Option<Fault>,
@@ -98,6 +99,7 @@ impl Video {
             timeline: Timeline::default(),
             delivered_at: Instant::now(),
             freeze: Freeze::new(limits.freeze),
+            slots: frame::Slots::default(),
             truncated,
             fault: None,
             first: None,
@@ -194,10 +196,16 @@ impl Video {
     fn deliver(&mut self, sample: &gstreamer::Sample) -> Result<Frame, Fault> {
         let (stamp, orientation) = (frame::timestamp(sample), self.pipeline.orientation());
         if !self.source.is_live() {
-            return Frame::new(sample, self.timeline.place(stamp, frame::duration(sample)), orientation);
+            return Frame::new(
+                &mut self.slots,
+                sample,
+                self.timeline.place(stamp, frame::duration(sample)),
+                orientation,
+            );
         }
         let now = Instant::now();
-        let frame = Frame::new(sample, self.timeline.place_live(stamp, now - self.delivered_at), orientation)?;
+        let frame =
+            Frame::new(&mut self.slots, sample, self.timeline.place_live(stamp, now - self.delivered_at), orientation)?;
         self.delivered_at = now;
         self.freeze.observe(&frame);
         Ok(frame)

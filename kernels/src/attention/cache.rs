@@ -39,18 +39,28 @@ impl KvCache {
         self.tokens
     }
 
-    /// Forgets all but the first `tokens`.
+    /// Forgets all but the first `tokens`, and frees their room.
     pub fn truncate(&mut self, tokens: usize) {
         self.tokens = self.tokens.min(tokens);
-        self.each.iter_mut().flat_map(|head| &mut head.values).for_each(|panel| panel.truncate(tokens));
+        for HeadCache { keys, values } in &mut self.each {
+            let keys = (keys, key_lanes(self.heads, self.tokens));
+            for (lanes, kept) in values.iter_mut().map(|panel| (panel, tokens)).chain([keys]) {
+                lanes.truncate(kept);
+                lanes.shrink_to_fit();
+            }
+        }
     }
+}
+
+fn key_lanes(heads: Heads, tokens: usize) -> usize {
+    tokens.div_ceil(STRIP) * STRIP_PANELS * heads.size
 }
 
 impl HeadCache {
     #[inline(always)]
     fn append<S: Simd>(&mut self, simd: S, heads: Heads, head: usize, rows: &[f32], rotary: &Rotary) {
         let (first, count, size) = (self.values[0].len(), heads.tokens_in(rows), heads.size);
-        self.keys.resize((first + count).div_ceil(STRIP) * STRIP_PANELS * size, [f16::ZERO; LANES]);
+        self.keys.resize(key_lanes(heads, first + count), [f16::ZERO; LANES]);
         let mut key = vec![0.0; size];
         for token in 0..count {
             rotary.turn(token, heads.key(rows, token, head), &mut key);

@@ -20,9 +20,8 @@ pub(crate) struct RowBlock {
 impl BlockMatrix<'_> {
     /// The codes of one block of sixteen outputs, a byte each, by quad.
     #[inline(always)]
-    fn unpack<S: Simd>(&self, simd: S, lines: &[[u32; LANES]]) -> [S::V; QUADS] {
+    fn unpack<S: Simd>(&self, simd: S, lines: &[[u32; LANES]], codes: &mut [S::V; QUADS]) {
         let nibbles = simd.splat_int(0x0F0F_0F0F);
-        let mut codes = [nibbles; QUADS];
         for pair in 0..QUADS / 2 {
             codes[2 * pair] = simd.and(cast(lines[pair]), nibbles);
             codes[2 * pair + 1] = simd.and(simd.shift_right(cast(lines[pair]), 4), nibbles);
@@ -34,7 +33,6 @@ impl BlockMatrix<'_> {
                 codes[quad] = simd.xor(codes[quad], simd.and(bit, simd.splat_int(0x1010_1010)));
             }
         }
-        codes
     }
 
     #[inline(always)]
@@ -43,7 +41,7 @@ impl BlockMatrix<'_> {
         let (first, lines) = (panel * rows.len(), self.coding.lines());
         let (codes, scales) = (self.codes[first * lines..].chunks_exact(lines), &self.scales[first..]);
         let centre = simd.splat(-self.coding.centre());
-        let mut sums = [simd.splat(0.0); R];
+        let (mut sums, mut unpacked) = ([simd.splat(0.0); R], [centre; QUADS]);
         for (place, ((rows, lines), scales)) in (first..).zip(rows.iter().zip(codes).zip(scales)) {
             for line in 0..=QUADS / 2 {
                 simd.prefetch(lines.as_ptr().wrapping_add(LINES_AHEAD + line).cast());
@@ -54,9 +52,10 @@ impl BlockMatrix<'_> {
                 None => simd.mul(scales, centre),
             };
             // After the branches, or the compiler would load every row before them and spill it.
-            let products = simd.dot_codes(rows, &self.unpack(simd, lines));
+            self.unpack(simd, lines, &mut unpacked);
+            let products = simd.dot_codes(rows, &unpacked);
             for row in 0..R {
-                let product = simd.mul(simd.int_to_float(products[row]), simd.splat(rows[row].scale));
+                let product = simd.mul(simd.int_to_float(products[row][0]), simd.splat(rows[row].scale));
                 let block = simd.fma(offsets, simd.splat(rows[row].sum), sums[row]);
                 sums[row] = simd.fma(product, scales, block);
             }

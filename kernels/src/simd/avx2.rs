@@ -237,13 +237,12 @@ impl<const VNNI: bool> Simd for Avx2<VNNI> {
 
     /// Eight products of a code and a byte fit in 16 bits, so half a block is summed before widening.
     #[inline(always)]
-    fn dot_codes<const R: usize>(self, rows: &[RowBlock; R], codes: &[Self::V; QUADS]) -> [Self::V; R] {
+    fn dot_codes<const R: usize>(self, rows: &[RowBlock; R], codes: &[Self::V; QUADS]) -> [[Self::V; 1]; R] {
+        let mut sums = [[self.splat_int(0)]; R];
         if VNNI {
-            let mut sums = [[self.splat_int(0)]; R];
             self.dot_quads(&mut sums, rows.each_ref().map(|row| &row.quads), [bytemuck::cast_ref(codes)]);
-            return sums.map(|[sum]| sum);
+            return sums;
         }
-        let mut sums = [self.splat_int(0); R];
         for half in [0, QUADS / 2] {
             let mut short: [[__m256i; 2]; R] = [cast(self.splat_int(0)); R];
             for quad in half..half + QUADS / 2 {
@@ -253,7 +252,7 @@ impl<const VNNI: bool> Simd for Avx2<VNNI> {
                 }
             }
             for row in 0..R {
-                sums[row] = self.add_int(sums[row], self.add_pairs(short[row]));
+                sums[row][0] = self.add_int(sums[row][0], self.add_pairs(short[row]));
             }
         }
         sums

@@ -131,8 +131,8 @@ impl Simd for Avx512Vnni {
     }
 
     #[inline(always)]
-    fn dot_codes<const R: usize>(self, rows: &[RowBlock; R], codes: &[Self::V; QUADS]) -> [Self::V; R] {
-        let mut sums = [self.splat_int(0); R];
+    fn dot_codes<const R: usize>(self, rows: &[RowBlock; R], codes: &[Self::V; QUADS]) -> [[Self::V; 1]; R] {
+        let mut sums = [[self.splat_int(0)]; R];
         for quad in 0..QUADS {
             for row in 0..R {
                 let signed = cast(self.splat_int(rows[row].quads[quad]));

@@ -43,8 +43,9 @@ impl Isa {
             super::avx2::Avx2::detect().map(Token::AvxVnni),
             #[cfg(target_arch = "x86_64")]
             super::avx2::Avx2::detect().map(Token::Avx2),
+            // Apple's cores are not known to multiply faster with it, and pairing up its operands would cost them.
             #[cfg(target_arch = "aarch64")]
-            super::neon::Neon::detect().map(Token::I8mm),
+            super::neon::Neon::detect().map(Token::I8mm).filter(|_| !cfg!(target_vendor = "apple")),
             #[cfg(target_arch = "aarch64")]
             super::neon::Neon::detect().map(Token::Neon),
             Some(Self::REFERENCE.0),

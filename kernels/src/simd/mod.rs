@@ -85,7 +85,7 @@ pub(crate) trait Simd: Copy + Send + Sync {
     fn dot_reorder<const R: usize, const P: usize>(self, _sums: &mut [[Self::V; P]; R]) {}
 
     /// The integer products of one block of some rows with sixteen columns of `codes`, which are bytes below 32.
-    fn dot_codes<const R: usize>(self, rows: &[RowBlock; R], codes: &[Self::V; QUADS]) -> [Self::V; R];
+    fn dot_codes<const R: usize>(self, rows: &[RowBlock; R], codes: &[Self::V; QUADS]) -> [[Self::V; 1]; R];
 
     /// Issues the set's byte multiplication sixteen times, with nothing to wait for. Returns the operations done.
     fn multiply_idly(self) -> usize;

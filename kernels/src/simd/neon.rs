@@ -56,6 +56,30 @@ fn accumulate_square(sums: &mut float32x4_t, rows: uint32x4_t, columns: uint32x4
     }
 }
 
+/// Loads one quad of four columns and the next, as two quads of two columns each.
+///
+/// In assembly because the compiler would load all the columns first, and spill sums to make room.
+#[inline(always)]
+fn interleave(first: &[u32; 4], second: &[u32; 4]) -> [uint32x4_t; 2] {
+    let (left, right);
+    // SAFETY: NEON is part of every aarch64 target, and each load reads the 16 bytes behind a reference.
+    unsafe {
+        asm!(
+            "ldr {right:q}, [{first}]",
+            "ldr {next:q}, [{second}]",
+            "zip1 {left:v}.4s, {right:v}.4s, {next:v}.4s",
+            "zip2 {right:v}.4s, {right:v}.4s, {next:v}.4s",
+            first = in(reg) first,
+            second = in(reg) second,
+            left = out(vreg) left,
+            right = out(vreg) right,
+            next = out(vreg) _,
+            options(readonly, nostack, preserves_flags),
+        );
+    }
+    [left, right]
+}
+
 impl<const I8MM: bool> Neon<I8MM> {
     /// Whether a tile of `rows` is multiplied in squares, two rows by two columns.
     const fn in_squares(rows: usize) -> bool {
@@ -77,14 +101,12 @@ impl<const I8MM: bool> Neon<I8MM> {
                 *quads = cast([upper.quads.as_chunks::<2>().0[pair], lower.quads.as_chunks::<2>().0[pair]]);
             }
             for panel in 0..P {
-                let [first, second]: [[uint32x4_t; 4]; 2] = cast(panels[panel].0.as_chunks::<2>().0[pair]);
+                let [first, second] = &panels[panel].0.as_chunks().0[pair];
                 for part in 0..4 {
-                    // SAFETY: `self` and `I8MM` prove that the CPU has these instructions.
-                    unsafe {
-                        let columns = [vzip1q_u32(first[part], second[part]), vzip2q_u32(first[part], second[part])];
-                        for row in 0..R {
-                            accumulate_square(&mut sums[row][panel][part], quads[row / 2], columns[row % 2]);
-                        }
+                    let columns = interleave(&first.as_chunks().0[part], &second.as_chunks().0[part]);
+                    for row in 0..R {
+                        // SAFETY: `self` and `I8MM` prove that the CPU has i8mm.
+                        unsafe { accumulate_square(&mut sums[row][panel][part], quads[row / 2], columns[row % 2]) };
                     }
                 }
             }
@@ -271,10 +293,10 @@ impl<const I8MM: bool> Simd for Neon<I8MM> {
 
     /// Codes are small enough to be read as signed.
     #[inline(always)]
-    fn dot_codes<const R: usize>(self, rows: &[RowBlock; R], codes: &[Self::V; QUADS]) -> [Self::V; R] {
+    fn dot_codes<const R: usize>(self, rows: &[RowBlock; R], codes: &[Self::V; QUADS]) -> [[Self::V; 1]; R] {
         let mut sums = [[self.splat_int(0)]; R];
         self.dot_quads::<true, R, 1>(&mut sums, rows.each_ref().map(|row| &row.quads), [bytemuck::cast_ref(codes)]);
-        sums.map(|[sum]| sum)
+        sums
     }
 
     #[inline(always)]

@@ -140,9 +140,9 @@ impl Simd for Reference {
         2 * size_of_val(&columns)
     }
 
-    fn dot_codes<const R: usize>(self, rows: &[RowBlock; R], codes: &[Lanes; QUADS]) -> [Lanes; R] {
-        let mut sums = [[0.0; LANES]; R];
-        sums.iter_mut().zip(rows).for_each(|(sums, row)| dot(sums, &row.quads, bytemuck::cast_ref(codes)));
+    fn dot_codes<const R: usize>(self, rows: &[RowBlock; R], codes: &[Lanes; QUADS]) -> [[Lanes; 1]; R] {
+        let mut sums = [[[0.0; LANES]]; R];
+        sums.iter_mut().zip(rows).for_each(|([sums], row)| dot(sums, &row.quads, bytemuck::cast_ref(codes)));
         sums
     }
 }

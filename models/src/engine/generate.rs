@@ -8,9 +8,10 @@ use candle_core::{Device, Tensor};
 use candle_transformers::generation::LogitsProcessor;
 use watchpost_kernels::Sight;
 
-use super::prefill::{Branch, Prefilled};
+use super::prefill::Branch;
 use super::prompt::{Content, Prompt, Slot};
 use super::questions::log_total;
+use super::recall::Read;
 use super::{Cost, Image, Message, Model, Question};
 use crate::{Error, Result};
 
@@ -60,7 +61,8 @@ pub struct Completion {
 }
 
 impl Model {
-    /// Answers `messages`. `on_text` gets the text that each token adds, and may stop the answer.
+    /// Answers `messages`. `on_text` gets the text that each token adds, and an empty one now and then while the
+    /// prompt is read. It may stop the answer.
     pub fn generate(
         &self,
         messages: &[Message],
@@ -89,7 +91,17 @@ impl Model {
     ) -> Result<Completion> {
         let (length, next) = (prompt.slots.len(), prompt.next);
         let limit = sampling.max_tokens.unwrap_or(usize::MAX).min(self.context() - length);
-        let Prefilled { mut cache, mut logits, cost } = self.prefill(prompt, &[Branch { shared: 0, end: length }])?;
+        let (decoder, mut cost, pause) = (&self.network.text, prompt.cost(), &mut || on_text(""));
+        let unanswered = |cost| Completion { text: String::new(), tokens: Vec::new(), finish: Finish::Stop, cost };
+        let Some(tiles) = self.see(&prompt, &mut cost, pause)? else { return Ok(unanswered(cost)) };
+        // The last token is read anew, for the state after it.
+        let known = self.recall().take_prefix(&prompt.slots[..length - 1], &tiles);
+        let mut cache = known.map_or_else(|| decoder.empty_cache(), |known| known.cache);
+        let whole = [Branch { shared: 0, end: length }];
+        let mut state = self.prefill((&prompt.slots, &tiles), &whole, &mut cache, &mut cost, pause)?;
+        if state.is_none() {
+            return Ok(unanswered(cost));
+        }
 
         let _span = tracing::debug_span!("decode").entered();
         let began = Instant::now();
@@ -98,9 +110,10 @@ impl Model {
         let top_p = sampling.top_p.map(|share| share.max(f64::from(f32::EPSILON)));
         let mut sampler = LogitsProcessor::new(seed, Some(sampling.temperature), top_p);
         let mut text_of = self.vocabulary.text_stream();
-        let mut answer = Completion { text: String::new(), tokens: Vec::new(), finish: Finish::Length, cost };
+        let mut answer = Completion { finish: Finish::Length, ..unanswered(cost) };
         for count in 1..=limit {
-            let scores = logits.pop().ok_or_else(|| Error::inference("the decoder gave no logits"))?;
+            let last = state.take().ok_or_else(|| Error::inference("the decoder gave no state"))?;
+            let scores = decoder.logits(&self.cpu, &last)?;
             let mut allowed = scores.clone();
             for &end in self.vocabulary.ends.iter().filter(|&&end| sampling.ignore_eos && (end as usize) < scores.len())
             {
@@ -127,10 +140,12 @@ impl Model {
                 let token =
                     self.embed(&[Slot { content: Content::Token(id), position: [next + count - 1; 3] }], &[])?;
                 let sight = [Sight { row: 0, shared: 0, own: 0..length + count }];
-                logits = self.network.text.forward(&self.cpu, &mut cache, token, &sight, &sight)?;
+                state = decoder.forward(&self.cpu, &mut cache, token, &sight, &sight)?;
             }
         }
         answer.cost.decode = began.elapsed();
+        let tiles = tiles.iter().map(|tile| tile.digest).collect();
+        self.recall().keep_prompt(Read { slots: prompt.slots, tiles, cache });
         Ok(answer)
     }
 

@@ -5,14 +5,17 @@ mod generate;
 mod prefill;
 mod prompt;
 mod questions;
+mod recall;
 mod vocabulary;
 
+use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 pub use footprint::Footprint;
 pub use generate::{Completion, Finish, Sampling, Token, TokenChance};
 pub use prompt::{Image, Message, Part, Role};
 pub use questions::{Answers, Question};
+use recall::Recall;
 pub(crate) use vocabulary::Vocabulary;
 use watchpost_kernels::Cpu;
 use watchpost_kernels::pixels::View;
@@ -30,6 +33,7 @@ pub struct Model {
     network: Network,
     vocabulary: Vocabulary,
     context: usize,
+    recall: Mutex<Recall>,
 }
 
 /// How an image was shown to the model.
@@ -71,7 +75,7 @@ impl Model {
         });
         let (network, vocabulary) = (network?, vocabulary?);
         let context = network.text.layout.context.min(MAX_CONTEXT);
-        Ok(Self { identity: pack.identity().clone(), cpu, network, vocabulary, context })
+        Ok(Self { identity: pack.identity().clone(), cpu, network, vocabulary, context, recall: Mutex::default() })
     }
 
     pub fn identity(&self) -> &Identity {
@@ -90,6 +94,10 @@ impl Model {
     /// The most tokens in a prompt and its answer together.
     pub fn context(&self) -> usize {
         self.context
+    }
+
+    fn recall(&self) -> MutexGuard<'_, Recall> {
+        self.recall.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     pub(crate) fn with_context_of_at_most(self, tokens: usize) -> Self {

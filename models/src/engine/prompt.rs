@@ -4,7 +4,7 @@ use serde::Serialize;
 use serde_json::json;
 use watchpost_kernels::pixels::{Levels, Picture, Rect, Size, View};
 
-use super::{Model, Rendering};
+use super::{Cost, Model, Rendering};
 use crate::families::{Piece, Position};
 use crate::{Detail, Error, Result};
 
@@ -80,6 +80,12 @@ pub(super) struct Prompt<'a> {
 }
 
 impl Prompt<'_> {
+    /// Before any time has been spent.
+    pub fn cost(&self) -> Cost {
+        let visual_tokens = self.slots.iter().filter(|slot| matches!(slot.content, Content::Tile { .. })).count();
+        Cost { renderings: self.renderings.clone(), visual_tokens, input_tokens: self.slots.len(), ..Cost::default() }
+    }
+
     fn push(&mut self, content: Content) {
         self.slots.push(Slot { content, position: [self.next; 3] });
         self.next += 1;

@@ -1,6 +1,8 @@
 //! Many closed questions about the same images, in one pass.
 
-use super::prefill::Branch;
+use std::ops::ControlFlow;
+
+use super::prefill::{Branch, timed};
 use super::prompt::Prompt;
 use super::{Cost, Image, Message, Model};
 use crate::{Error, Result};
@@ -22,7 +24,7 @@ impl<'a> Question<'a> {
 
 #[derive(Clone, Debug)]
 pub struct Answers {
-    /// For each question, the log probability of each of its words.
+    /// For each question, the log probability of each of its words, given that one of them comes next.
     pub logprobs: Vec<Vec<f32>>,
     pub cost: Cost,
 }
@@ -54,12 +56,12 @@ impl Model {
             let first = |word: &&str| {
                 self.following(prompt, word)?
                     .first()
-                    .copied()
+                    .map(|&id| id as usize)
                     .ok_or_else(|| Error::inference(format!("{word:?} has no token")))
             };
             question.words.iter().map(first).collect()
         };
-        let words: Vec<Vec<u32>> = questions.iter().zip(&prompts).map(first_tokens).collect::<Result<_>>()?;
+        let words: Vec<Vec<usize>> = questions.iter().zip(&prompts).map(first_tokens).collect::<Result<_>>()?;
         let mut prompts = prompts.into_iter();
         let Some(mut merged) = prompts.next() else {
             return Ok(Answers { logprobs: Vec::new(), cost: Cost::default() });
@@ -75,16 +77,19 @@ impl Model {
         }
         self.check_fits(merged.slots.len())?;
 
-        let read = self.prefill(merged, &branches)?;
-        let weigh = |(ids, logits): (&Vec<u32>, &Vec<f32>)| {
-            let total = log_total(logits);
-            ids.iter().map(|&id| logits.get(id as usize).map(|logit| logit - total)).collect()
+        let (text, mut cost, pause) = (&self.network.text, merged.cost(), &mut || ControlFlow::Continue(()));
+        let tiles = self.see(&merged, &mut cost, pause)?.unwrap_or_default();
+        let states = self.prefill((&merged.slots, &tiles), &branches, &mut text.empty_cache(), &mut cost, pause)?;
+        let states = states.ok_or_else(|| Error::inference("the decoder gave no state"))?;
+        let logits = timed(&mut cost.prefill, || text.logits_of(&self.cpu, &states, &words.concat()))?;
+        let mut first = 0;
+        let weigh = |(ids, logits): (&Vec<usize>, Vec<f32>)| {
+            let own = &logits[first..first + ids.len()];
+            first += ids.len();
+            let total = log_total(own);
+            own.iter().map(|logit| logit - total).collect()
         };
-        let logprobs = words.iter().zip(&read.logits).map(weigh).collect::<Option<_>>();
-        Ok(Answers {
-            logprobs: logprobs.ok_or_else(|| Error::inference("its tokenizer has words that it lacks"))?,
-            cost: read.cost,
-        })
+        Ok(Answers { logprobs: words.iter().zip(logits).map(weigh).collect(), cost })
     }
 }
 

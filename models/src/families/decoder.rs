@@ -5,8 +5,8 @@ use serde::Deserialize;
 use watchpost_kernels::{Cpu, Heads, KvCache, Rotary, Sight};
 
 use super::network::{Family, sizes_are_sound};
-use crate::Result;
 use crate::layers::{Linear, Loader, Norm, TokenEmbedding, causal_attention, norm_heads};
+use crate::{Error, Result};
 
 /// Time, down and across. They differ only within a picture.
 pub type Position = [usize; 3];
@@ -179,7 +179,7 @@ impl Decoder {
         vec![KvCache::new(self.layout.heads); self.layers.len()]
     }
 
-    /// Adds `tokens` to `cache`, with a sight for each, and returns the logits after those in `wanted`, which are text.
+    /// Adds `tokens` to `cache`, with a sight for each, and returns the last state of those in `wanted`, which are text.
     pub fn forward(
         &self,
         cpu: &Cpu,
@@ -187,7 +187,7 @@ impl Decoder {
         Tokens { mut hidden, additions, positions }: Tokens,
         sights: &[Sight],
         wanted: &[Sight],
-    ) -> Result<Vec<Vec<f32>>> {
+    ) -> Result<Option<Tensor>> {
         let (heads, rotary) = (self.layout.heads, Rotary::new(positions, &self.layout.turns));
         for (index, (layer, cache)) in self.layers.iter().zip(cache).enumerate() {
             // Of the other tokens, later ones need only the last layer's keys and values.
@@ -199,7 +199,7 @@ impl Decoder {
             let attended = causal_attention(cpu, cache, &projections, &rotary, if narrow { wanted } else { sights })?;
             if narrow {
                 if wanted.is_empty() {
-                    return Ok(Vec::new());
+                    return Ok(None);
                 }
                 let rows = Tensor::from_iter(wanted.iter().map(|sight| sight.row as u32), hidden.device())?;
                 hidden = hidden.index_select(&rows, 0)?;
@@ -210,6 +210,19 @@ impl Decoder {
                 hidden = (hidden + addition)?;
             }
         }
-        Ok(self.head.forward(cpu, &hidden)?.to_vec2()?)
+        Ok(Some(hidden))
+    }
+
+    /// Those of every token, after the one row of `state`.
+    pub fn logits(&self, cpu: &Cpu, state: &Tensor) -> Result<Vec<f32>> {
+        Ok(self.head.forward(cpu, state)?.squeeze(0)?.to_vec1()?)
+    }
+
+    /// Those of some `tokens` alone, after each row of `states`.
+    pub fn logits_of(&self, cpu: &Cpu, states: &Tensor, tokens: &[usize]) -> Result<Vec<Vec<f32>>> {
+        if tokens.is_empty() || tokens.iter().any(|&token| token >= self.layout.tokens) {
+            return Err(Error::inference("a question needs words, and ones that the model has"));
+        }
+        Ok(self.head.forward_at(cpu, states, tokens)?.to_vec2()?)
     }
 }

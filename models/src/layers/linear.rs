@@ -106,6 +106,13 @@ impl Linear {
         Ok(op::map("linear", input, layer.width(), |input| cpu.linear(&layer, input))?)
     }
 
+    /// Only these `columns` of the output, of which there must be some.
+    pub fn forward_at(&self, cpu: &Cpu, input: &Tensor, columns: &[usize]) -> Result<Tensor> {
+        self.show_observer(cpu, input)?;
+        let layer = self.kernel()?;
+        Ok(op::map("linear", input, columns.len(), |input| cpu.linear_at(&layer, input, columns))?)
+    }
+
     /// Adds the layer's output to `residual`, in place.
     pub fn add_to(&self, cpu: &Cpu, input: &Tensor, residual: &Tensor) -> Result<()> {
         self.show_observer(cpu, input)?;

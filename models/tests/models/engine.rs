@@ -10,10 +10,12 @@ use watchpost_models::{
     catalog,
 };
 
-static MODEL: LazyLock<Model> = LazyLock::new(|| {
+static MODEL: LazyLock<Model> = LazyLock::new(load);
+
+fn load() -> Model {
     let pack = Library::from_env().unwrap().open(catalog::find(catalog::DEFAULT).unwrap());
     Model::load(&pack.expect("scripts/test pulls the model"), Cpu::from_env().unwrap()).unwrap()
-});
+}
 
 fn sample(name: &str) -> RgbImage {
     let path = format!("{}/../target/samples/{name}", env!("CARGO_MANIFEST_DIR"));
@@ -109,9 +111,40 @@ fn questions_in_one_pass_do_not_see_each_other() {
 #[test]
 fn an_answer_can_be_begun_for_it() {
     let image = sample("squirrel_cls.jpg");
-    let question = Question { text: "What animal is this?", opening: "It is a", words: &["dog", "squirrel"] };
-    let logprobs = MODEL.weigh(&[Image::whole(picture(&image), Detail::Low)], &[question]).unwrap().logprobs.concat();
-    assert!(logprobs[0] < -4.0 && logprobs[1] > -1.5, "{logprobs:?}");
+    let begun = |opening| Question { text: "What animal is this?", opening, words: &["dog", "squirrel", "The", "A"] };
+    let answers = MODEL.weigh(&[Image::whole(picture(&image), Detail::Low)], &[begun("It is a"), begun("")]).unwrap();
+    let [with, without] = &answers.logprobs[..] else { panic!("{answers:?}") };
+    assert!(with[0] < -4.0 && with[1] > -0.05 && without[1] < -1.5, "{answers:?}");
+}
+
+#[test]
+fn what_was_just_read_is_not_read_again_and_gives_the_same_answer() {
+    let (squirrel, player) = (sample("squirrel_cls.jpg"), sample("messi5.jpg"));
+    let ask = |model: &Model, image, text| {
+        let before = model.cpu().operations();
+        let message = Message::about(&[Image::whole(picture(image), Detail::Low)], text);
+        let answer = model.generate(&[message], &tokens(3), |_| ControlFlow::Continue(())).unwrap();
+        (answer.tokens, (model.cpu().operations() - before) / 1_000_000_000)
+    };
+    let (model, question) = (load(), "What is in it?");
+    let (fresh, whole) = ask(&model, &squirrel, question);
+    // 213 for the encoder, and 0.63 for each token.
+    assert!((262..275).contains(&whole), "{whole}");
+    ask(&model, &squirrel, "What is it like?");
+    let (again, rest) = ask(&model, &squirrel, question);
+    assert!(again == fresh && rest < 10, "{rest}");
+    assert_eq!(ask(&model, &player, question).0, ask(&load(), &player, question).0);
+    let (later, decoded) = ask(&model, &squirrel, question);
+    assert!(later == fresh && (40..60).contains(&decoded), "{decoded}");
+}
+
+#[test]
+fn a_long_prompt_can_be_stopped_while_it_is_read() {
+    let (model, image, mut pauses) = (load(), sample("fruits.jpg"), 0..2);
+    let messages = [Message::about(&[Image::whole(picture(&image), Detail::High)], "What?")];
+    let pause = |_: &str| pauses.next().map_or(ControlFlow::Break(()), |_| ControlFlow::Continue(()));
+    let answer = model.generate(&messages, &tokens(5), pause).unwrap();
+    assert_eq!((answer.cost.output_tokens, model.cpu().operations() / 213_000_000_000), (0, 2));
 }
 
 /// The expected values are transformers' in float32, on the same Lanczos resize.

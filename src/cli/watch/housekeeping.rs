@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 use sd_notify::NotifyState;
 
 use super::Run;
+use crate::analyzer::Priority;
 
 const TICK: Duration = Duration::from_secs(1);
 const TIDY_PERIOD: Duration = Duration::from_secs(600);
@@ -38,7 +39,7 @@ impl Run<'_> {
                 && fed.elapsed() >= limit / 4
             {
                 // From the model's thread, so that systemd notices if that is stuck.
-                let _ = pipeline.worker().submit(|_| _ = sd_notify::notify(&[NotifyState::Watchdog]));
+                let _ = pipeline.worker().submit(Priority::Alert, |_| _ = sd_notify::notify(&[NotifyState::Watchdog]));
                 fed = Instant::now();
             }
             if tidied.elapsed() >= TIDY_PERIOD {

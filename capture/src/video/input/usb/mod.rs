@@ -139,7 +139,8 @@ mod tests {
                 Ok(())
             };
             let pipeline = Pipeline::assemble(true, camera_fault, |_, _| fed_by(feed)).unwrap();
-            let frame = Frame::new(&pipeline.pull(STALL_TIMEOUT).unwrap(), Duration::ZERO, 1).unwrap();
+            let frame =
+                Frame::new(&mut Default::default(), &pipeline.pull(STALL_TIMEOUT).unwrap(), Duration::ZERO, 1).unwrap();
             let picture = frame.picture();
             assert_eq!((picture.format(), picture.size()), (expected, Size { width: 32, height: 16 }));
             assert!(picture.rows().flatten().all(|&sample| sample == 90), "{encoding:?}");
