@@ -25,3 +25,10 @@ pub mod store;
 pub mod tracker;
 pub mod validation;
 pub mod wording;
+
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+/// One thread's panic must not spread to every other that shares a value with it.
+fn lock<T>(value: &Mutex<T>) -> MutexGuard<'_, T> {
+    value.lock().unwrap_or_else(PoisonError::into_inner)
+}

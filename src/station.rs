@@ -1,13 +1,14 @@
 //! The state of a running box, which its cameras write and its page, metrics and sinks read.
 
 use std::collections::BTreeMap;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 
 use anyhow::Result;
 use serde::Serialize;
 
 use crate::config::Config;
 use crate::evidence::Shot;
+use crate::lock;
 use crate::pipeline::CameraView;
 use crate::policy::Hushes;
 use crate::record::Record;
@@ -84,7 +85,7 @@ impl Station {
     }
 
     pub fn camera(&self, name: &str) -> Option<MutexGuard<'_, CameraState>> {
-        Some(self.cameras.get(name)?.lock().unwrap_or_else(PoisonError::into_inner))
+        self.cameras.get(name).map(lock)
     }
 
     /// Takes in what another process may have changed.

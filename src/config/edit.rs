@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::fs;
 use std::io::Write;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
@@ -11,6 +11,7 @@ use toml_edit::{Array, DocumentMut, InlineTable, Item, TableLike, Value, value};
 
 use super::{Config, read_text};
 use crate::geometry::Polygon;
+use crate::lock;
 use crate::pipeline::CameraView;
 
 #[derive(Serialize, Deserialize)]
@@ -76,7 +77,7 @@ impl Config {
     /// Saves `shapes` if the config is sound with them, and gives the camera's view as it then is.
     pub fn save_shapes(&self, camera: &str, shapes: &Shapes) -> Result<Arc<CameraView>> {
         static TURN: Mutex<()> = Mutex::new(());
-        let _turn = TURN.lock().unwrap_or_else(PoisonError::into_inner);
+        let _turn = lock(&TURN);
         let path =
             self.path.as_ref().context("this camera is not from a config file, so there is nowhere to save to")?;
         let save = || {

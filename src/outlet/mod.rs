@@ -5,7 +5,7 @@ mod keeper;
 mod sinks;
 
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use anyhow::Result;
 pub use confirm::confirm;
@@ -13,6 +13,7 @@ use keeper::Keeper;
 use watchpost_capture::Reel;
 use watchpost_notify::Notifier;
 
+use crate::lock;
 use crate::policy::{Rule, Runner};
 use crate::record::{Action, Record, RuleState};
 use crate::station::Station;
@@ -67,7 +68,7 @@ impl Outlet {
                         "{error:#}; alerts go on, and are not stored until there is room or that is mended"
                     ));
                 }
-                let mut endings = self.unsaved_endings();
+                let mut endings = lock(&self.unsaved_endings);
                 if record.end_s.is_some() && endings.len() < MAX_UNSAVED_ENDINGS {
                     endings.push(json.clone());
                 }
@@ -102,18 +103,14 @@ impl Outlet {
         self.keeper.keep_clip(events, reel);
     }
 
-    fn unsaved_endings(&self) -> MutexGuard<'_, Vec<String>> {
-        self.unsaved_endings.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
     /// Ends the events that a killed process or a failed write left open, and sends whatever of them was not sent.
     pub fn recover(&self) -> Result<()> {
         let store = &self.station.store;
-        let mut endings = std::mem::take(&mut *self.unsaved_endings());
+        let mut endings = std::mem::take(&mut *lock(&self.unsaved_endings));
         while endings.last().is_some_and(|json| store.save(json).is_ok()) {
             endings.pop();
         }
-        self.unsaved_endings().append(&mut endings);
+        lock(&self.unsaved_endings).append(&mut endings);
         store.recover()?;
         store.send_interrupted(|json| self.notify(json))
     }

@@ -35,6 +35,10 @@ impl<'a> StillEvent<'a> {
         Self { event: Event::new(pipeline, view.clone(), Feed::Snapshots), ..Self::new(pipeline, view, None) }
     }
 
+    pub fn view(&self) -> &Arc<CameraView> {
+        &self.view
+    }
+
     /// Each still is read on its own, as in calibration. Stills have no times, so they tell no story.
     pub fn add(&mut self, still: Still, source: &str) -> Result<()> {
         let shot = Shot::of_still(still, self.hashes.len() + usize::from(self.quiet.is_some()), source);

@@ -1,15 +1,15 @@
 //! When an alert is only logged. An emergency never is.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard};
 use std::time::Duration;
 
 use jiff::Zoned;
 use serde::Serialize;
 
 use super::{Period, Severity};
-use crate::clock;
 use crate::kind::Kind;
+use crate::{clock, lock};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
@@ -41,7 +41,7 @@ pub struct Hushes(Mutex<State>);
 
 impl Hushes {
     fn state(&self) -> MutexGuard<'_, State> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.0)
     }
 
     pub fn set_disarmed(&self, cameras: BTreeSet<String>) {

@@ -2,13 +2,14 @@
 
 use std::io::{Seek, Write};
 use std::process::{Command, Stdio};
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
 
 use super::Rule;
+use crate::lock;
 
 const TIMEOUT: Duration = Duration::from_secs(60);
 const MAX_RUNNING: usize = 32;
@@ -48,7 +49,7 @@ pub struct Runner {
 
 impl Runner {
     pub fn start(&self, rule: &Rule, record: &str) {
-        let mut running = self.running.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut running = lock(&self.running);
         running.retain(|thread| !thread.is_finished());
         if running.len() >= MAX_RUNNING {
             return tracing::error!("rule {:?} was not run: {MAX_RUNNING} commands are running already", rule.name);
@@ -65,6 +66,6 @@ impl Runner {
 
 impl Drop for Runner {
     fn drop(&mut self) {
-        self.running.get_mut().unwrap_or_else(PoisonError::into_inner).drain(..).for_each(|thread| _ = thread.join());
+        lock(&self.running).drain(..).for_each(|thread| _ = thread.join());
     }
 }

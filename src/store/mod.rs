@@ -15,7 +15,7 @@ use std::fs::DirBuilder;
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::AtomicBool;
-use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
+use std::sync::{Mutex, MutexGuard, OnceLock};
 
 use anyhow::{Context, Result};
 pub use events::{Filter, Label, Marks, Summary};
@@ -27,6 +27,7 @@ pub use space::{Space, is_full};
 pub use vault::Key;
 
 use crate::clock::Sceptic;
+use crate::lock;
 
 pub struct Store {
     folder: PathBuf,
@@ -95,7 +96,7 @@ impl Store {
     }
 
     fn lock(&self) -> MutexGuard<'_, Connection> {
-        self.connection.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.connection)
     }
 
     /// Returns once the record's `json` is on the disk. On a full one, the oldest media makes room.

@@ -1,6 +1,5 @@
 //! Forgetting: what is too old, and what the user asks to have gone.
 
-use std::sync::PoisonError;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
@@ -10,7 +9,7 @@ use rusqlite::params;
 use serde::{Deserialize, Serialize};
 
 use super::{Class, Filter, Store, schema};
-use crate::clock;
+use crate::{clock, lock};
 
 const DAY: Duration = Duration::from_secs(86_400);
 /// Events in one transaction, so that a long sweep never holds up a record.
@@ -65,7 +64,7 @@ impl Store {
     /// Deletes all that is past its time, unless the clock is in doubt. It writes nothing if nothing is.
     pub fn expire_now(&self) -> Result<()> {
         let now = Timestamp::now();
-        let believed = self.sceptic.lock().unwrap_or_else(PoisonError::into_inner).believes(now, Instant::now());
+        let believed = lock(&self.sceptic).believes(now, Instant::now());
         ensure!(
             believed,
             "the clock is more than 30 days past the newest record, so nothing expires for now; `events purge --until` deletes regardless"

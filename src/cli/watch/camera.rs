@@ -7,11 +7,12 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 use watchpost_capture::{CaptureError, Video};
 
+use super::Run;
 use super::film::Film;
 use super::main_stream::MainStream;
 use super::printer::Printer;
-use super::{Run, lock};
 use crate::cli::console::clock;
+use crate::lock;
 use crate::pipeline::{Camera, Outage, Watcher};
 use crate::record::Record;
 use crate::station::{CameraState, Condition};
@@ -47,9 +48,7 @@ impl<'a> Channel<'a> {
 
     fn publish(&self, record: &Record) -> Result<()> {
         let json = self.run.outlet.send(record.clone())?;
-        let live = self.camera.source.is_live();
-        let printed = lock(&self.printer).print(&self.run.app.console, record, &json, live);
-        if live { self.run.excuse_printing(printed) } else { printed }
+        self.run.print(&mut lock(&self.printer), record, &json, self.camera.source.is_live())
     }
 
     fn cut_clip(&self) {

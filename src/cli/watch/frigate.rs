@@ -11,7 +11,7 @@ use watchpost_notify::frigate::{Frigate, Sighting};
 use super::Run;
 use super::printer::Printer;
 use crate::config::FrigateCamera;
-use crate::pipeline::{CameraView, Pipeline, StillEvent};
+use crate::pipeline::{Pipeline, StillEvent};
 use crate::station::Condition;
 
 const POLL: Duration = Duration::from_millis(200);
@@ -22,7 +22,6 @@ const REMEMBERED_OVERDUE: usize = 1024;
 struct Open<'a> {
     id: String,
     began: Instant,
-    view: Arc<CameraView>,
     event: StillEvent<'a>,
 }
 
@@ -50,7 +49,7 @@ impl Follower<'_> {
         if let Some(description) = &record.description {
             self.note(self.frigate.describe(id, description).map_err(Into::into));
         }
-        self.run.excuse_printing(self.printer.print(&self.run.app.console, &record, &json, true))
+        self.run.print(&mut self.printer, &record, &json, true)
     }
 
     fn look(&mut self, Open { id, event, .. }: &mut Open) {
@@ -87,13 +86,12 @@ impl Run<'_> {
             let state = || self.station.camera(&cameras.iter().find(|each| each.theirs == camera)?.view.name);
             let view = state().context("Frigate named a camera that was not asked for")?.view.clone();
             // A new mask holds from the next snapshot on.
-            if let Some(mut outdated) = known.take_if(|known| !Arc::ptr_eq(&known.view, &view)) {
+            if let Some(mut outdated) = known.take_if(|known| !Arc::ptr_eq(known.event.view(), &view)) {
                 follower.publish(&mut outdated, true)?;
             }
             let mut event = known.unwrap_or_else(|| Open {
                 id,
                 began: Instant::now(),
-                view: view.clone(),
                 event: StillEvent::of_snapshots(pipeline, view),
             });
             follower.look(&mut event);

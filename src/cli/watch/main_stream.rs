@@ -5,7 +5,8 @@ use std::time::{Duration, Instant};
 
 use watchpost_capture::{CaptureError, Frame, Source, Video};
 
-use super::{Run, lock};
+use super::Run;
+use crate::lock;
 
 /// It stays open this long after it was last wanted, since opening it waits for a key frame.
 const LINGER: Duration = Duration::from_secs(20);

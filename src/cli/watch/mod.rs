@@ -10,19 +10,21 @@ mod printer;
 use std::net::SocketAddr;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
-use std::sync::{Arc, Mutex, MutexGuard, Once, OnceLock, PoisonError};
+use std::sync::{Arc, Once, OnceLock};
 use std::thread;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow, ensure};
 use clap::Args;
 use main_stream::MainStream;
+use printer::Printer;
 use sd_notify::NotifyState;
 use watchpost_notify::frigate::Frigate;
 
 use super::App;
 use crate::outlet::Outlet;
 use crate::pipeline::{Camera, Pipeline};
+use crate::record::Record;
 use crate::server::{self, Entrance};
 use crate::station::Station;
 
@@ -49,10 +51,6 @@ struct Run<'a> {
     /// Sources that have not yet failed to open. When none is left there is nothing to wait for.
     hopeful: AtomicUsize,
     cannot_print: Once,
-}
-
-fn lock<T>(value: &Mutex<T>) -> MutexGuard<'_, T> {
-    value.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 impl Watch {
@@ -109,9 +107,7 @@ impl Watch {
             }
             // One after another, so that their records always come in the same order.
             let files = run.or_stop(|| files.into_iter().try_for_each(|camera| run.file(camera)));
-            let outcomes = live
-                .into_iter()
-                .map(|camera| camera.join().unwrap_or_else(|_| Err(anyhow!("a camera's thread failed"))));
+            let outcomes = live.into_iter().map(|camera| camera.join().expect("`or_stop` catches panics"));
             let outcome = outcomes.fold(files, Result::and);
             run.stop.store(true, SeqCst);
             outcome
@@ -148,9 +144,9 @@ impl Run<'_> {
     }
 
     /// The cameras of a config are watched for the sake of their alerts, which a full log or a closed pipe must not stop.
-    fn excuse_printing(&self, outcome: Result<()>) -> Result<()> {
-        match outcome {
-            Err(error) if self.station.configured => {
+    fn print(&self, printer: &mut Printer, record: &Record, json: &str, live: bool) -> Result<()> {
+        match printer.print(&self.app.console, record, json, live) {
+            Err(error) if live && self.station.configured => {
                 self.cannot_print
                     .call_once(|| self.app.console.note(format_args!("cannot print: {error:#}; alerts go on")));
                 Ok(())
