@@ -124,6 +124,15 @@ impl Notifier {
         Ok(())
     }
 
+    pub fn has_sinks(&self) -> bool {
+        self.outbox.is_some()
+    }
+
+    /// Whether a restart would lose a message of this event, because the disk did not take it.
+    pub fn could_lose(&self, event_id: &str) -> bool {
+        self.outbox.as_ref().is_some_and(|outbox| outbox.could_lose(event_id))
+    }
+
     pub fn set_health(&self, camera: &str, healthy: bool) {
         if let Some(bell) = &self.mqtt_bell {
             lock(&self.health).insert(camera.into(), healthy);

@@ -26,6 +26,7 @@ pub type Note = Arc<dyn Fn(&str) + Send + Sync>;
 
 pub struct Outlet {
     // Dropped in this order, so that alerts are flushed first.
+    /// None with no sink.
     notifier: Option<Notifier>,
     keeper: Keeper,
     runner: Runner,
@@ -60,7 +61,8 @@ impl Outlet {
             record.trail.questions.clear();
         }
         let json = serde_json::to_string(&record)?;
-        match store.save(&json) {
+        let to_send = self.notifier.is_some() && record.has_evidence();
+        match if to_send { store.save_to_send(&json) } else { store.save(&json) } {
             // An alert that is not kept is better than none.
             Err(error) if is_full(&error) || self.station.configured => {
                 if !self.cannot_store.swap(true, Relaxed) {
@@ -79,6 +81,10 @@ impl Outlet {
         self.station.count(&record);
         self.notify(&json);
         self.run_rules(&record, &json);
+        if record.end_s.is_some() {
+            // The next recovery tries again, and reports the fault.
+            let _ = self.settle(&record.id.to_string());
+        }
         self.keeper.keep_originals(record);
         Ok(json)
     }
@@ -103,7 +109,7 @@ impl Outlet {
         self.keeper.keep_clip(events, reel);
     }
 
-    /// Ends the events that a killed process or a failed write left open, and sends whatever of them was not sent.
+    /// Ends the events that a killed process or a failed write left open, and sends whatever was saved and not sent.
     pub fn recover(&self) -> Result<()> {
         let store = &self.station.store;
         let mut endings = std::mem::take(&mut *lock(&self.unsaved_endings));
@@ -111,7 +117,6 @@ impl Outlet {
             endings.pop();
         }
         lock(&self.unsaved_endings).append(&mut endings);
-        store.recover()?;
-        store.send_interrupted(|json| self.notify(json))
+        store.recover().and(self.send_unsent())
     }
 }

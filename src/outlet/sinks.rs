@@ -43,7 +43,8 @@ impl Outlet {
             kinds: config.kinds().map(|kind| kind.to_string()).collect(),
         };
         let link = Link { station: self.station.clone(), note: self.note.clone() };
-        self.notifier = Some(Notifier::start(&config.sinks()?, station, store.folder(), Arc::new(link))?);
+        self.notifier = Some(Notifier::start(&config.sinks()?, station, store.folder(), Arc::new(link))?)
+            .filter(Notifier::has_sinks);
         Ok(self)
     }
 
@@ -52,6 +53,26 @@ impl Outlet {
         if let Some(Err(error)) = self.notifier.as_ref().map(|notifier| notifier.send(json)) {
             (self.note)(&error.to_string());
         }
+    }
+
+    /// For an event that has ended, once the notifier has had every revision.
+    pub(super) fn settle(&self, id: &str) -> Result<()> {
+        match &self.notifier {
+            Some(notifier) if !notifier.could_lose(id) => self.station.store.note_sent(id),
+            _ => Ok(()),
+        }
+    }
+
+    /// The outbox ignores the revisions that it has had. A run with no sink leaves them for one that has.
+    pub(super) fn send_unsent(&self) -> Result<()> {
+        let store = &self.station.store;
+        let unsent = if self.notifier.is_some() { store.unsent()? } else { Vec::new() };
+        let send = |id: &String| {
+            store.revisions(id)?.iter().for_each(|json| self.notify(json));
+            self.settle(id)
+        };
+        // A store that cannot be written must not hold back the later ones.
+        unsent.iter().map(send).fold(Ok(()), Result::and)
     }
 
     /// Tells the sinks of any change in a camera's health or arming.

@@ -8,6 +8,7 @@ mod schema;
 mod space;
 #[cfg(test)]
 mod tests;
+mod unsent;
 mod vault;
 
 use std::collections::BTreeSet;
@@ -101,12 +102,19 @@ impl Store {
 
     /// Returns once the record's `json` is on the disk. On a full one, the oldest media makes room.
     pub fn save(&self, json: &str) -> Result<()> {
+        self.write(json, false)
+    }
+
+    fn write(&self, json: &str, to_send: bool) -> Result<()> {
         let record: Value = serde_json::from_str(json)?;
         let saved = self.with_room(|| {
             let run = if record["end_s"].is_null() { Some(self.run()?) } else { None };
             let mut connection = self.lock();
             let transaction = connection.transaction()?;
             insert(&transaction, &record, json, run)?;
+            if to_send {
+                transaction.execute("INSERT OR IGNORE INTO unsent VALUES (?)", [record["id"].as_str()])?;
+            }
             Ok(transaction.commit()?)
         });
         saved.with_context(|| format!("cannot write a record in {}", self.folder.display()))

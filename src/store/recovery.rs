@@ -71,7 +71,6 @@ impl Store {
                 {
                     let record = ending(serde_json::from_str(&latest)?);
                     insert(&transaction, &record, &record.to_string(), None)?;
-                    transaction.execute("INSERT OR IGNORE INTO interrupted VALUES (?)", [&id])?;
                 }
                 Ok(transaction.commit()?)
             })?;
@@ -79,16 +78,5 @@ impl Store {
             ended.push(id);
         }
         Ok(ended)
-    }
-
-    /// Gives `send` each revision of the events that [`Store::recover`] has ended, in this process or another, once.
-    pub fn send_interrupted(&self, mut send: impl FnMut(&str)) -> Result<()> {
-        let next =
-            || self.lock().query_row("SELECT min(id) FROM interrupted", [], |row| row.get::<_, Option<String>>(0));
-        while let Some(id) = next()? {
-            self.revisions(&id)?.iter().for_each(|json| send(json));
-            self.with_room(|| Ok(self.lock().execute("DELETE FROM interrupted WHERE id = ?", [&id])?))?;
-        }
-        Ok(())
     }
 }

@@ -141,7 +141,7 @@ impl Store {
             let transaction = connection.transaction()?;
             self.delete_media(&transaction, AMONG, [ids])?;
             let delete = |table| transaction.execute(&format!("DELETE FROM {table} WHERE {AMONG}"), [ids]);
-            let count = delete("records").and(delete("confirmations")).and(delete("events"))?;
+            let count = delete("records").and(delete("confirmations")).and(delete("unsent")).and(delete("events"))?;
             transaction.commit()?;
             Ok(count)
         })

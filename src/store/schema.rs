@@ -77,6 +77,11 @@ pub const MIGRATIONS: &[&str] = &[
     -- Events that were ended after a crash, until the sinks have been told.
     CREATE TABLE interrupted (id TEXT PRIMARY KEY) STRICT;
     ",
+    "
+    -- Events that the sinks are to hear of, until the outbox has their last revision.
+    ALTER TABLE interrupted RENAME TO unsent;
+    INSERT OR IGNORE INTO unsent SELECT id FROM events WHERE run IS NOT NULL;
+    ",
 ];
 
 /// A connection that is `alone` locks other processes out, and so needs no new file to read.

@@ -154,7 +154,8 @@ fn encrypted_media_opens_only_with_its_key() {
 fn only_the_events_of_a_process_that_is_gone_are_ended() {
     let folder = TempDir::new().unwrap();
     let (writer, other) = (open(&folder), open(&folder));
-    writer.save(&record("a", 1, NOW, true).to_string()).unwrap();
+    writer.save_to_send(&record("a", 1, NOW, true).to_string()).unwrap();
+    assert!(other.unsent().unwrap().is_empty());
     assert!(other.recover().unwrap().is_empty() && writer.recover().unwrap().is_empty());
     drop(writer);
     assert_eq!([other.recover().unwrap(), other.recover().unwrap()].concat(), ["a"]);
@@ -163,9 +164,24 @@ fn only_the_events_of_a_process_that_is_gone_are_ended() {
         json!([ended["revision"], ended["end_s"], ended["notify"], ended["interrupted"]]),
         json!([2, 2.5, false, true])
     );
-    let mut sent = Vec::new();
-    (0..2).for_each(|_| open(&folder).send_interrupted(|json| sent.push(json.to_owned())).unwrap());
-    assert_eq!(sent, other.revisions("a").unwrap());
+    assert_eq!(open(&folder).unsent().unwrap(), ["a"]);
+    other.note_sent("a").unwrap();
+    assert!(open(&folder).unsent().unwrap().is_empty());
+}
+
+#[test]
+fn a_store_of_version_3_still_owes_its_interrupted_and_open_events() {
+    let folder = TempDir::new().unwrap();
+    let old = Connection::open(folder.path().join(schema::FILE_NAME)).unwrap();
+    old.execute_batch(&format!("{}; PRAGMA user_version = 3", schema::MIGRATIONS[..3].concat())).unwrap();
+    for (id, run) in [("sent", None), ("open", Some("gone")), ("interrupted", None)] {
+        let record = record(id, 1, NOW, run.is_some());
+        insert(&old, &record, &record.to_string(), run).unwrap();
+    }
+    old.execute("INSERT INTO interrupted VALUES ('interrupted')", []).unwrap();
+    let store = open(&folder);
+    store.recover().unwrap();
+    assert_eq!(store.unsent().unwrap(), ["open", "interrupted"]);
 }
 
 #[test]

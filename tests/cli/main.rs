@@ -2,6 +2,7 @@
 
 mod bad_input;
 mod check;
+mod delivery;
 mod page;
 mod pairs;
 mod serve;

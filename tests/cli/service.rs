@@ -155,18 +155,24 @@ fn a_new_config_is_private_quiet_and_passes_the_doctor_until_a_camera_is_wrong()
     assert_eq!(doctor(), (false, json!(["ok", "ok", "ok", "failed"])));
 }
 
-/// A stand-in for Frigate's HTTP API. Gives its address, and each description that it is sent.
-fn frigate() -> (String, std::sync::mpsc::Receiver<String>) {
-    use axum::routing::{get, post};
-    let (listener, (sender, descriptions)) = (TcpListener::bind("127.0.0.1:0").unwrap(), std::sync::mpsc::channel());
-    let routes = axum::Router::new()
-        .route("/api/events/1.5-abc/snapshot-clean.webp", get(async || fs::read(sample("messi5.jpg")).unwrap()))
-        .route("/api/events/1.5-abc/description", post(move |body: String| async move { sender.send(body).unwrap() }));
+/// Serves `routes` on loopback until the tests end, and gives their address.
+pub fn stand_in(routes: axum::Router) -> String {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     let url = format!("http://{}", listener.local_addr().unwrap());
     listener.set_nonblocking(true).unwrap();
     let serve = async { axum::serve(tokio::net::TcpListener::from_std(listener).unwrap(), routes).await };
     std::thread::spawn(|| tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap().block_on(serve));
-    (url, descriptions)
+    url
+}
+
+/// A stand-in for Frigate's HTTP API. Gives its address, and each description that it is sent.
+fn frigate() -> (String, std::sync::mpsc::Receiver<String>) {
+    use axum::routing::{get, post};
+    let (sender, descriptions) = std::sync::mpsc::channel();
+    let routes = axum::Router::new()
+        .route("/api/events/1.5-abc/snapshot-clean.webp", get(async || fs::read(sample("messi5.jpg")).unwrap()))
+        .route("/api/events/1.5-abc/description", post(move |body: String| async move { sender.send(body).unwrap() }));
+    (stand_in(routes), descriptions)
 }
 
 #[test]

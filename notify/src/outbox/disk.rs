@@ -120,7 +120,7 @@ impl Disk {
     }
 
     fn complaint(&self, failure: &Failure) -> String {
-        let remedy = "alerts go on from memory, but a restart would lose those that wait; check the disk's space";
+        let remedy = "alerts go on from memory, but a restart may lose or repeat some; check the disk's space";
         Error::Outbox { path: self.path.clone(), cause: failure.to_string(), remedy }.to_string()
     }
 }

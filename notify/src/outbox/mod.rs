@@ -19,7 +19,7 @@ use crate::{Error, Host, lock};
 
 const STALE_AFTER: Duration = Duration::from_secs(5 * 60);
 const ENTRIES_PER_SINK: usize = 1000;
-/// Only open events are offered again, and a camera has one at a time.
+/// Only the events that were open or had just ended at a crash are offered again, and a camera has few at a time.
 const MARKS: usize = 2000;
 
 /// A sink's name, and the changes that it is told of.
@@ -126,6 +126,13 @@ impl Outbox {
             state.remove(number);
             state.missed.remove(sink).unwrap_or(0)
         })
+    }
+
+    /// Whether a message of this event waits in memory alone.
+    pub fn could_lose(&self, event_id: &str) -> bool {
+        let state = lock(&self.state);
+        let is_its = |item: &Item| matches!(item, Item::Entry(entry) if entry.news.record.id == event_id);
+        state.disk.as_ref().is_none_or(|disk| disk.behind) && state.items.values().any(is_its)
     }
 
     /// Frees the file, even if a sink's thread is still waiting on the network.
