@@ -3,6 +3,7 @@
 mod access;
 mod cameras;
 mod chat;
+mod connections;
 mod error;
 mod events;
 mod metrics;
@@ -28,8 +29,6 @@ const MAX_BODY_BYTES: usize = 32 << 20;
 const MAX_FORM_BYTES: usize = 256 << 10;
 /// Requests being read, waiting or running. With the limit on a body, this bounds memory.
 const MAX_REQUESTS: usize = 16;
-/// Threads that read the store and encode pictures for the page.
-const PAGE_THREADS: usize = 4;
 
 /// Each one's path, type and content.
 const PAGE: [(&str, &str, &str); 6] = [
@@ -85,9 +84,5 @@ pub fn serve(listener: TcpListener, entrance: Entrance, worker: Worker, station:
         })
         .layer(middleware::from_fn_with_state(entrance, access::guard))
         .with_state(Shared { worker, station, places: Arc::new(Semaphore::new(MAX_REQUESTS)) });
-    let routes = routes.into_make_service_with_connect_info::<std::net::SocketAddr>();
-    listener.set_nonblocking(true)?;
-    let runtime =
-        tokio::runtime::Builder::new_current_thread().max_blocking_threads(PAGE_THREADS).enable_all().build()?;
-    runtime.block_on(async { Ok(axum::serve(tokio::net::TcpListener::from_std(listener)?, routes).await?) })
+    connections::serve(listener, routes, connections::LIMITS)
 }
