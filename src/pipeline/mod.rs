@@ -6,6 +6,7 @@ mod event;
 mod health;
 mod outage;
 mod stills;
+mod vitals;
 mod watcher;
 
 use std::collections::BTreeMap;
@@ -14,8 +15,9 @@ use std::sync::mpsc::{self, Receiver};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
-pub use outage::Outage;
+pub use outage::Outages;
 pub use stills::StillEvent;
+pub use vitals::{Ailment, FROZEN, Vitals};
 pub use watcher::Watcher;
 use watchpost_capture::Source;
 use watchpost_models::Model;

@@ -82,13 +82,6 @@ impl Words {
         Some(Self { title: title?, description: description? })
     }
 
-    pub fn of_outage() -> Self {
-        Self {
-            title: "Camera offline".into(),
-            description: "The camera sends no pictures, so nothing here is being watched.".into(),
-        }
-    }
-
     /// For a camera that cannot be read.
     pub fn of_notice(why: Unreadable, sudden: bool) -> Self {
         let (title, how) = if sudden {

@@ -3,6 +3,7 @@
 mod bad_input;
 mod check;
 mod delivery;
+mod frigate;
 mod page;
 mod pairs;
 mod serve;

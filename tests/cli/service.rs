@@ -165,42 +165,18 @@ pub fn stand_in(routes: axum::Router) -> String {
     url
 }
 
-/// A stand-in for Frigate's HTTP API. Gives its address, and each description that it is sent.
-fn frigate() -> (String, std::sync::mpsc::Receiver<String>) {
-    use axum::routing::{get, post};
-    let (sender, descriptions) = std::sync::mpsc::channel();
-    let routes = axum::Router::new()
-        .route("/api/events/1.5-abc/snapshot-clean.webp", get(async || fs::read(sample("messi5.jpg")).unwrap()))
-        .route("/api/events/1.5-abc/description", post(move |body: String| async move { sender.send(body).unwrap() }));
-    (stand_in(routes), descriptions)
-}
-
 #[test]
-fn an_event_of_frigates_is_graded_and_described() {
-    let (site, broker, (url, descriptions)) = (Site::new(), Broker(free_port()), frigate());
-    let config = format!(
-        "mqtt.url = 'mqtt://127.0.0.1:{}'\nfrigate.url = '{url}'\ncameras.pitch.source = 'frigate:cam1'",
-        broker.0
-    );
-    fs::write(site.path("site.toml"), config).unwrap();
-    let _broker = broker.start();
-    let (_listener, mut messages) = broker.listen();
-    let mut watch = site.spawn(&["watch", "--json", "--config", "site.toml"]);
-    messages.find(|(topic, state)| topic.ends_with("/pitch/health") && state == "healthy").unwrap();
-    let mut records = watch.stdout().map(|line| serde_json::from_str::<Value>(&line).unwrap());
-    let mut tell = |kind: &str, id: &str| {
-        let after =
-            json!({ "id": id, "camera": "cam1", "label": "bear", "false_positive": false, "position_changes": 1 });
-        broker.publish("frigate/events", &json!({ "type": kind, "after": after }).to_string());
-        if id == "1.5-abc" || kind == "end" { records.next().unwrap() } else { Value::Null }
-    };
-    let (raised, ended) = (tell("new", "1.5-abc"), tell("end", "1.5-abc"));
-    assert_eq!(
-        json!([raised["kinds"], raised["notify"], ended["id"], ended["notify"]]),
-        json!([["person"], true, raised["id"], false])
-    );
-    let written: Value = serde_json::from_str(&descriptions.try_recv().unwrap()).unwrap();
-    assert_eq!(written["description"], raised["description"]);
-    tell("new", "no-snapshot");
-    assert_eq!(tell("end", "no-snapshot")["verdict"], "abstained");
+fn a_camera_that_keeps_dropping_out_raises_one_notice() {
+    let site = Site::new();
+    crate::watch::excerpt(&site, "tree.avi", 10, "brief.avi");
+    let camera = RtspServer::serve_file(site.path("brief.avi"));
+    let mut watch = site.spawn(&["watch", "--json", &camera.url()]);
+    let (records, notes) = (watch.stdout(), watch.stderr());
+    // The fifth connection's end raises it, and the sixth begins after that.
+    notes.filter(|note| note.contains(": watching ")).nth(5).unwrap();
+    watch.terminate();
+    let told = |record: Value| json!([record["title"], record["notify"], record["end_s"].is_null()]);
+    let notices: Vec<Value> = records.map(|line| told(serde_json::from_str(&line).unwrap())).collect();
+    let title = "Camera keeps dropping out";
+    assert_eq!(notices, [json!([title, true, true]), json!([title, false, false])]);
 }

@@ -13,7 +13,7 @@ use super::main_stream::MainStream;
 use super::printer::Printer;
 use crate::cli::console::clock;
 use crate::lock;
-use crate::pipeline::{Camera, Outage, Watcher};
+use crate::pipeline::{Ailment, Camera, FROZEN, Outages, Vitals, Watcher};
 use crate::record::Record;
 use crate::station::{CameraState, Condition};
 use crate::store::Class;
@@ -24,9 +24,6 @@ const LONGEST_RETRY: Duration = Duration::from_secs(30);
 const WARY_RETRY: Duration = Duration::from_secs(300);
 /// A connection that ends sooner does not count as the camera being back.
 const STEADY: Duration = Duration::from_secs(10);
-/// A camera that is gone for this long raises a notice. Most restart in less.
-const OUTAGE: Duration = Duration::from_secs(60);
-const FROZEN: Duration = Duration::from_secs(600);
 
 /// Where one camera's records go.
 struct Channel<'a> {
@@ -57,8 +54,14 @@ impl<'a> Channel<'a> {
     }
 
     /// Feeds `video` to the pipeline until it ends or fails, and gives its fault if it has one. `offset` is the
-    /// source's time at its first frame.
-    fn follow(&self, mut video: Video, offset: Duration, progress: impl Fn(Duration)) -> Result<Option<CaptureError>> {
+    /// source's time at its first frame. `progress` hears each frame's time, for how long the picture has been the same,
+    /// and whether the view can be read.
+    fn follow(
+        &self,
+        mut video: Video,
+        offset: Duration,
+        mut progress: impl FnMut(Duration, Duration, bool) -> Result<()>,
+    ) -> Result<Option<CaptureError>> {
         let Some(pipeline) = self.run.pipeline() else { return Ok(None) };
         let (films, publish) = (self.run.station.store.keeps(Class::Clip), |record: &Record| {
             lock(&self.film).note(record);
@@ -76,7 +79,9 @@ impl<'a> Channel<'a> {
                 if !Arc::ptr_eq(&self.state().view, &camera.view) {
                     break Ok(None);
                 }
-                progress(frame.time());
+                if let Err(error) = progress(frame.time(), video.unchanged_for(), watcher.can_see()) {
+                    break Err(error);
+                }
                 watcher.offer_sharper(self.main.filter(|_| watcher.is_busy()).and_then(MainStream::ask));
                 if let Err(error) = watcher.observe(frame) {
                     break Err(error);
@@ -135,9 +140,10 @@ impl Run<'_> {
             .duration()
             .map(|length| console.bar(&camera.view.name, length.as_millis() as u64, "{percent}%, {eta} left"));
         let reached = std::cell::Cell::new(Duration::ZERO);
-        let fault = channel.follow(video, Duration::ZERO, |time| {
+        let fault = channel.follow(video, Duration::ZERO, |time, _, _| {
             reached.set(time);
             bar.iter().for_each(|bar| bar.set_position(time.as_millis() as u64));
+            Ok(())
         })?;
         drop(bar);
         let mut state = channel.state();
@@ -169,19 +175,28 @@ impl Run<'_> {
             (&self.app.console, Channel { main: camera.main.as_ref().map(|_| main), ..Channel::new(self, camera) });
         // After a power cut the box is up before its cameras, so those of a config are never given up.
         let (mut trusted, mut first_try, mut delay) = (self.station.configured, true, FIRST_RETRY);
-        let (began, mut lost, mut outage) = (Instant::now(), Duration::ZERO, None::<Outage>);
+        let (began, mut lost, mut last_fault) = (Instant::now(), Duration::ZERO, String::new());
+        let (mut vitals, mut outages) = (Vitals::new(Ailment::Offline), Outages::new(camera.view.clone()));
+        let mut announce = |vitals: &Vitals, fault: &str, now| {
+            let Some(Some(pipeline)) = self.pipeline.get() else { return Ok(()) };
+            outages
+                .update(pipeline, vitals.ailments(now), fault, now)
+                .iter()
+                .try_for_each(|record| channel.publish(record))
+        };
         while !self.stopped() {
             let fault = match Video::open(&camera.source, self.stop.clone()) {
                 Ok(video) => {
                     console.note(format_args!("{}: watching {}", camera.view.name, camera.source));
-                    let (offset, reached) = (
-                        if first_try { Duration::ZERO } else { began.elapsed().max(lost) },
-                        std::cell::Cell::new(Duration::ZERO),
-                    );
-                    outage.take().map_or(Ok(()), |outage| channel.publish(&outage.end(offset)))?;
-                    let fault = channel.follow(video, offset, |time| reached.set(time))?;
-                    (trusted, lost) = (true, began.elapsed().max(offset + reached.get()));
-                    delay = if reached.get() >= STEADY { FIRST_RETRY } else { delay };
+                    let offset = if first_try { Duration::ZERO } else { began.elapsed().max(lost) };
+                    let mut reached = Duration::ZERO;
+                    let fault = channel.follow(video, offset, |time, unchanged_for, readable| {
+                        reached = time;
+                        vitals.note_frame(offset + time, unchanged_for, readable);
+                        announce(&vitals, &last_fault, offset + time)
+                    })?;
+                    (trusted, lost) = (true, began.elapsed().max(offset + reached));
+                    delay = if reached >= STEADY { FIRST_RETRY } else { delay };
                     fault
                 }
                 Err(CaptureError::Stopped) => None,
@@ -189,6 +204,8 @@ impl Run<'_> {
             };
             let Some(fault) = fault else { break };
             let is_new = channel.note_loss(&fault);
+            vitals.note_loss(lost);
+            last_fault = fault.to_string();
             if std::mem::take(&mut first_try) && !trusted {
                 self.lose_hope();
             }
@@ -202,18 +219,11 @@ impl Run<'_> {
             }
             let retry = Instant::now() + if fault.is_retryable() || delay < LONGEST_RETRY { delay } else { WARY_RETRY };
             while !self.stopped() && Instant::now() < retry {
-                if let (None, Some(Some(pipeline))) = (&outage, self.pipeline.get())
-                    && began.elapsed() >= lost + OUTAGE
-                {
-                    let (raised, record) =
-                        Outage::raise(pipeline, &camera.view, &fault.to_string(), lost, began.elapsed());
-                    channel.publish(&record)?;
-                    outage = Some(raised);
-                }
+                announce(&vitals, &last_fault, began.elapsed().max(lost))?;
                 self.pause(FIRST_RETRY);
             }
             delay = LONGEST_RETRY.min(if fault.is_retryable() { 2 } else { 8 } * delay);
         }
-        outage.map_or(Ok(()), |outage| channel.publish(&outage.end(began.elapsed())))
+        outages.finish(began.elapsed().max(lost)).iter().try_for_each(|record| channel.publish(record))
     }
 }

@@ -11,7 +11,8 @@ use watchpost_notify::frigate::{Frigate, Sighting};
 use super::Run;
 use super::printer::Printer;
 use crate::config::FrigateCamera;
-use crate::pipeline::{Pipeline, StillEvent};
+use crate::pipeline::{Ailment, Outages, Pipeline, StillEvent, Vitals};
+use crate::record::Record;
 use crate::station::Condition;
 
 const POLL: Duration = Duration::from_millis(200);
@@ -52,6 +53,14 @@ impl Follower<'_> {
         self.run.print(&mut self.printer, &record, &json, true)
     }
 
+    /// For records about Frigate itself, which has no event to describe.
+    fn announce(&mut self, records: Vec<Record>) -> Result<()> {
+        records.iter().try_for_each(|record| {
+            let json = self.run.outlet.send(record.clone())?;
+            self.run.print(&mut self.printer, record, &json, true)
+        })
+    }
+
     fn look(&mut self, Open { id, event, .. }: &mut Open) {
         let mut look = || event.add(Still::decode(&self.frigate.snapshot(id)?)?, &format!("frigate:{id}"));
         self.note(look());
@@ -68,9 +77,20 @@ impl Run<'_> {
         let mut follower =
             Follower { run: self, frigate, printer: Printer::default(), began: Instant::now(), last_fault: None };
         let (mut open, mut given_up) = (VecDeque::<Open>::new(), VecDeque::new());
+        let mut vitals = Vitals::new(Ailment::FrigateGone);
+        let mut outages: Vec<_> = cameras.iter().map(|camera| Outages::new(camera.view.clone())).collect();
         while !self.stopped() {
+            let (is_up, now) = (frigate.is_up(), follower.began.elapsed());
             for mut state in cameras.iter().filter_map(|camera| self.station.camera(&camera.view.name)) {
-                state.condition = if frigate.is_up() { Condition::Watching } else { Condition::Offline };
+                state.condition = if is_up { Condition::Watching } else { Condition::Offline };
+            }
+            if is_up {
+                vitals.note_presence()
+            } else {
+                vitals.note_loss(now)
+            }
+            for outages in &mut outages {
+                follower.announce(outages.update(pipeline, vitals.ailments(now), "Frigate cannot be heard", now))?;
             }
             while let Some(mut overdue) = open.pop_front_if(|oldest| oldest.began.elapsed() > LONGEST_EVENT) {
                 follower.publish(&mut overdue, true)?;
@@ -99,6 +119,7 @@ impl Run<'_> {
             follower.publish(&mut event, ended)?;
             open.extend((!ended).then_some(event));
         }
-        open.iter_mut().try_for_each(|event| follower.publish(event, true))
+        open.iter_mut().try_for_each(|event| follower.publish(event, true))?;
+        outages.into_iter().try_for_each(|outages| follower.announce(outages.finish(follower.began.elapsed())))
     }
 }
