@@ -7,6 +7,7 @@ use watchpost_capture::Still;
 use super::App;
 use super::console::summary;
 use crate::evidence::{Shot, readability};
+use crate::outlet::Pace;
 use crate::pipeline::StillEvent;
 
 const MAX_FRAMES: usize = 256;
@@ -71,7 +72,7 @@ impl Check {
             let record = event.finish();
             let others = if paths.len() > 1 { format!(" and {} more", paths.len() - 1) } else { String::new() };
             app.console.result(
-                outlet.send(record.clone())?,
+                outlet.send(record.clone(), Pace::Recorded)?,
                 format_args!("{}{others}  {}", paths[0].display(), summary(&record)),
             )?;
         }

@@ -1,5 +1,6 @@
 //! Where a record goes before it is printed: to the disk, then to the sinks, and then to the rules that it sets off.
 
+mod backlog;
 mod confirm;
 mod keeper;
 mod sinks;
@@ -8,6 +9,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 
 use anyhow::Result;
+pub use backlog::Pace;
 pub use confirm::confirm;
 use keeper::Keeper;
 use watchpost_capture::Reel;
@@ -55,7 +57,7 @@ impl Outlet {
     }
 
     /// Gives the record's JSON.
-    pub fn send(&self, mut record: Record) -> Result<String> {
+    pub fn send(&self, mut record: Record, pace: Pace) -> Result<String> {
         let (store, _span) = (&self.station.store, tracing::debug_span!("store").entered());
         if !store.keeps_prompts() {
             record.trail.questions.clear();
@@ -77,7 +79,7 @@ impl Outlet {
             }
             saved => saved.map(|()| self.cannot_store.store(false, Relaxed))?,
         }
-        self.keeper.keep_thumbnail(&record);
+        self.keeper.keep_thumbnail(&record, pace);
         self.station.count(&record);
         self.notify(&json);
         self.run_rules(&record, &json);
@@ -85,7 +87,7 @@ impl Outlet {
             // The next recovery tries again, and reports the fault.
             let _ = self.settle(&record.id.to_string());
         }
-        self.keeper.keep_originals(record);
+        self.keeper.keep_originals(record, pace);
         Ok(json)
     }
 
@@ -105,8 +107,8 @@ impl Outlet {
         }
     }
 
-    pub fn keep_clip(&self, events: Vec<String>, reel: Reel) {
-        self.keeper.keep_clip(events, reel);
+    pub fn keep_clip(&self, events: Vec<String>, reel: Reel, pace: Pace) {
+        self.keeper.keep_clip(events, reel, pace);
     }
 
     /// Ends the events that a killed process or a failed write left open, and sends whatever was saved and not sent.

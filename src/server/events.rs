@@ -101,10 +101,9 @@ pub async fn show(
         if user.role != Role::Admin {
             hide_addresses(&mut record);
         }
-        let has = |class| store.media_of(&id, class).map(|names| !names.is_empty());
         Ok(Json(json!({
             "event": event, "record": record, "confirmed": store.confirmed(&id)?,
-            "originals": store.media_of(&id, Class::Original)?, "thumbnail": has(Class::Thumbnail)?, "clip": has(Class::Clip)?,
+            "originals": store.media_of(&id, Class::Original)?, "thumbnail": store.has_thumbnail(&id)?, "clip": !store.media_of(&id, Class::Clip)?.is_empty(),
         })))
     };
     shared.aside(show).await

@@ -4,11 +4,13 @@ use std::fs::{self, File};
 use std::io::{ErrorKind, Write};
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use anyhow::{Context, Result};
 use rusqlite::{Connection, Params, params};
 
 use super::{Store, private_folder, vault};
+use crate::lock;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Class {
@@ -45,6 +47,22 @@ impl Store {
         Ok(query.query_map([id, class.name()], |row| row.get(0))?.collect::<Result<_, _>>()?)
     }
 
+    /// Makes `jpeg` the event's thumbnail for as long as the result is held, so that its alert need not wait for the disk.
+    pub fn show_thumbnail(&self, id: &str, jpeg: Vec<u8>) -> Arc<Vec<u8>> {
+        let (jpeg, mut unwritten) = (Arc::new(jpeg), lock(&self.unwritten_thumbnails));
+        unwritten.retain(|_, held| held.strong_count() > 0);
+        unwritten.insert(id.into(), Arc::downgrade(&jpeg));
+        jpeg
+    }
+
+    fn unwritten_thumbnail(&self, id: &str) -> Option<Arc<Vec<u8>>> {
+        lock(&self.unwritten_thumbnails).get(id)?.upgrade()
+    }
+
+    pub fn has_thumbnail(&self, id: &str) -> Result<bool> {
+        Ok(self.unwritten_thumbnail(id).is_some() || !self.media_of(id, Class::Thumbnail)?.is_empty())
+    }
+
     /// Keeps what `encode` gives under `name`, a SHA-256 in hexadecimal, unless it is there already, its class is not
     /// kept, or there is no room to be made.
     pub fn keep(&self, id: &str, class: Class, name: &str, encode: impl FnOnce() -> Result<Vec<u8>>) -> Result<()> {
@@ -56,8 +74,7 @@ impl Store {
             Some(key) => key.seal(name, bytes)?,
             None => bytes,
         };
-        // An alert waits for its thumbnail.
-        if !self.make_room(bytes.len() as u64, if class == Class::Thumbnail { 4 } else { usize::MAX })? {
+        if !self.make_room(bytes.len() as u64)? {
             return Ok(());
         }
         // A file of another length is from before or after encryption.
@@ -82,6 +99,9 @@ impl Store {
 
     /// None if the event has no such media, or has it no longer. With no `name`, the newest of the class.
     pub fn media(&self, id: &str, class: Class, name: Option<&str>) -> Result<Option<Vec<u8>>> {
+        if let Some(jpeg) = self.unwritten_thumbnail(id).filter(|_| class == Class::Thumbnail && name.is_none()) {
+            return Ok(Some(jpeg.to_vec()));
+        }
         let Some(name) = self.media_of(id, class)?.into_iter().rfind(|kept| name.is_none_or(|name| name == kept))
         else {
             return Ok(None);

@@ -11,12 +11,12 @@ mod tests;
 mod unsent;
 mod vault;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs::DirBuilder;
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::AtomicBool;
-use std::sync::{Mutex, MutexGuard, OnceLock};
+use std::sync::{Mutex, MutexGuard, OnceLock, Weak};
 
 use anyhow::{Context, Result};
 pub use events::{Filter, Label, Marks, Summary};
@@ -39,6 +39,8 @@ pub struct Store {
     run: OnceLock<recovery::Run>,
     sceptic: Mutex<Sceptic>,
     log_holds_deleted: AtomicBool,
+    /// By event.
+    unwritten_thumbnails: Mutex<BTreeMap<String, Weak<Vec<u8>>>>,
 }
 
 /// Records say when a house is empty, so they are the owner's alone.
@@ -73,6 +75,7 @@ impl Store {
             run: OnceLock::new(),
             sceptic: Sceptic::new(jiff::Timestamp::from_millisecond(newest)?).into(),
             log_holds_deleted: false.into(),
+            unwritten_thumbnails: Mutex::default(),
         })
     }
 

@@ -57,8 +57,8 @@ impl Store {
         Ok(count > 0)
     }
 
-    /// Whether there now is room for media of this size. Nothing is deleted in vain, and `rounds` bounds the wait.
-    pub(super) fn make_room(&self, bytes: u64, rounds: usize) -> Result<bool> {
+    /// Whether there now is room for media of this size. Nothing is deleted in vain.
+    pub(super) fn make_room(&self, bytes: u64) -> Result<bool> {
         let lack = |space: Space, marked: u64| {
             let over_limit = (space.media + bytes).saturating_sub(self.retention.media_bytes.saturating_add(marked));
             over_limit.max((space.reserve() + bytes).saturating_sub(space.free))
@@ -70,10 +70,7 @@ impl Store {
         // What the user has marked does not count against the limit, or it would crowd out every new picture.
         let sum = "SELECT ifnull(sum(bytes), 0) FROM events CROSS JOIN media USING (id) WHERE protected";
         let marked = self.lock().query_row(sum, [], |row| row.get(0))?;
-        for _ in 0..rounds {
-            if !(1..=space.media.saturating_sub(marked)).contains(&lack(space, marked)) || !self.evict()? {
-                break;
-            }
+        while (1..=space.media.saturating_sub(marked)).contains(&lack(space, marked)) && self.evict()? {
             space = self.space()?;
         }
         Ok(lack(space, marked) == 0)
@@ -100,7 +97,7 @@ impl Store {
 
     /// Brings the media within its limits, and lays in the ballast if it is gone and there is room for it.
     pub fn hold_room(&self) -> Result<()> {
-        self.make_room(0, usize::MAX)?;
+        self.make_room(0)?;
         let (path, space) = (self.folder.join(BALLAST), self.space()?);
         if !path.exists() && space.free > space.reserve() + BALLAST_BYTES {
             let mut file = File::options().create(true).append(true).mode(0o600).open(path)?;

@@ -129,7 +129,7 @@ fn the_oldest_unmarked_media_makes_room_and_a_shared_file_outlives_one_owner() {
     let kept = |id: &str| store.media(id, Class::Original, None).unwrap().is_some();
     let pinned = 50 * ("original-of-0".len() + "thumbnail-of-0".len()) as u64;
     assert!(["0", "7", "8"].map(kept) == [true; 3] && !kept("1") && store.space().unwrap().media <= 7500 + pinned);
-    assert!(!store.make_room(7501, usize::MAX).unwrap() && kept("7"));
+    assert!(!store.make_room(7501).unwrap() && kept("7"));
     assert!(store.media_of("8", Class::Clip).unwrap().is_empty());
 
     store.keep("7", Class::Original, "original-of-8", || Ok("original-of-8".repeat(50).into())).unwrap();

@@ -1,18 +1,24 @@
 //! Frigate as a source, with a real broker and a stand-in for its HTTP API.
 
 use std::fs;
+use std::process::Command;
 use std::sync::mpsc::{Receiver, channel};
 
+use axum::extract::Path;
+use axum::http::StatusCode;
 use axum::routing::{get, post};
 use serde_json::{Value, json};
 
 use crate::service::{Broker, free_port, stand_in};
-use crate::{Running, Site, sample};
+use crate::{Running, Site, sample, wait_until};
 
-/// A box that follows one camera of Frigate's. Only the event `1.5-abc` has a snapshot.
+/// A box that follows one camera of Frigate's. Every event but `lost` has the same snapshot.
 struct Follower {
     watch: Running,
     records: Box<dyn Iterator<Item = String>>,
+    notes: Box<dyn Iterator<Item = String>>,
+    /// Of its page.
+    url: String,
     descriptions: Receiver<String>,
     broker: Broker,
     _broker: Running,
@@ -21,12 +27,12 @@ struct Follower {
 impl Follower {
     fn start(site: &Site) -> Self {
         let (broker, (sender, descriptions)) = (Broker(free_port()), channel());
+        let snapshot = async |Path(id): Path<String>| {
+            fs::read(sample("messi5.jpg")).ok().filter(|_| id != "lost").ok_or(StatusCode::NOT_FOUND)
+        };
         let routes = axum::Router::new()
-            .route(
-                "/api/events/1.5-abc/description",
-                post(move |body: String| async move { sender.send(body).unwrap() }),
-            )
-            .route("/api/events/1.5-abc/snapshot-clean.webp", get(async || fs::read(sample("messi5.jpg")).unwrap()));
+            .route("/api/events/{id}/description", post(move |body: String| async move { sender.send(body).unwrap() }))
+            .route("/api/events/{id}/snapshot-clean.webp", get(snapshot));
         let config = format!(
             "mqtt.url = 'mqtt://127.0.0.1:{}'\nfrigate.url = '{}'\ncameras.pitch.source = 'frigate:cam1'",
             broker.0,
@@ -37,7 +43,9 @@ impl Follower {
         let (_listener, mut messages) = broker.listen();
         let mut watch = site.spawn(&["watch", "--json", "--config", "site.toml", "--listen", "127.0.0.1:0"]);
         messages.find(|(topic, state)| topic.ends_with("/pitch/health") && state == "healthy").unwrap();
-        Self { records: Box::new(watch.stdout()), watch, descriptions, broker, _broker }
+        let mut notes = Box::new(watch.stderr());
+        let url = notes.find_map(|line| Some(line.split_once(" at ")?.1.to_owned())).unwrap();
+        Self { notes, url, records: Box::new(watch.stdout()), watch, descriptions, broker, _broker }
     }
 
     fn tell(&self, kind: &str, id: &str) {
@@ -93,4 +101,21 @@ fn a_frigate_that_is_gone_raises_one_notice_which_ends_when_it_is_back() {
     );
     follower.watch.terminate();
     assert_eq!(site.stored(), [raised, ended]);
+}
+
+#[test]
+fn a_disk_that_takes_no_media_holds_up_no_alert_or_its_picture() {
+    let site = Site::new();
+    let mut follower = Follower::start(&site);
+    let first = follower.record_of("new", "first");
+    // The next event has the same original. Writing it to a pipe that nobody reads never ends.
+    let hash = first["trail"]["frames"][0]["sha256"].as_str().unwrap();
+    let original = site.path(&format!("data/media/{}/{hash}", &hash[..2]));
+    wait_until("the original", || fs::remove_file(&original).ok());
+    assert!(Command::new("mkfifo").arg(original.with_extension("part")).status().unwrap().success());
+
+    let last = (0..10).map(|number| follower.record_of("new", &number.to_string())).fold(first, |_, record| record);
+    assert!(follower.notes.any(|note| note.contains("some originals are dropped")));
+    let thumbnail = ureq::get(format!("{}/api/events/{}/thumbnail", follower.url, last["id"].as_str().unwrap())).call();
+    image::load_from_memory(&thumbnail.unwrap().body_mut().read_to_vec().unwrap()).unwrap();
 }

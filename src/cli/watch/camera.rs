@@ -13,6 +13,7 @@ use super::main_stream::MainStream;
 use super::printer::Printer;
 use crate::cli::console::clock;
 use crate::lock;
+use crate::outlet::Pace;
 use crate::pipeline::{Ailment, Camera, FROZEN, Outages, Vitals, Watcher};
 use crate::record::Record;
 use crate::station::{CameraState, Condition};
@@ -43,14 +44,18 @@ impl<'a> Channel<'a> {
         self.run.station.camera(&self.camera.view.name).expect("the station was made with this camera")
     }
 
+    fn pace(&self) -> Pace {
+        if self.camera.source.is_live() { Pace::Live } else { Pace::Recorded }
+    }
+
     fn publish(&self, record: &Record) -> Result<()> {
-        let json = self.run.outlet.send(record.clone())?;
+        let json = self.run.outlet.send(record.clone(), self.pace())?;
         self.run.print(&mut lock(&self.printer), record, &json, self.camera.source.is_live())
     }
 
     fn cut_clip(&self) {
         let clip = lock(&self.film).cut();
-        clip.into_iter().for_each(|(events, reel)| self.run.outlet.keep_clip(events, reel));
+        clip.into_iter().for_each(|(events, reel)| self.run.outlet.keep_clip(events, reel, self.pace()));
     }
 
     /// Feeds `video` to the pipeline until it ends or fails, and gives its fault if it has one. `offset` is the

@@ -11,6 +11,7 @@ use watchpost_notify::frigate::{Frigate, Sighting};
 use super::Run;
 use super::printer::Printer;
 use crate::config::FrigateCamera;
+use crate::outlet::Pace;
 use crate::pipeline::{Ailment, Outages, Pipeline, StillEvent, Vitals};
 use crate::record::Record;
 use crate::station::Condition;
@@ -45,7 +46,7 @@ impl Follower<'_> {
 
     fn publish(&mut self, Open { id, event, .. }: &mut Open, ended: bool) -> Result<()> {
         let Some(record) = event.report(self.began.elapsed(), ended) else { return Ok(()) };
-        let json = self.run.outlet.send(record.clone())?;
+        let json = self.run.outlet.send(record.clone(), Pace::Live)?;
         // At the end too, since Frigate then writes its own row again.
         if let Some(description) = &record.description {
             self.note(self.frigate.describe(id, description).map_err(Into::into));
@@ -56,7 +57,7 @@ impl Follower<'_> {
     /// For records about Frigate itself, which has no event to describe.
     fn announce(&mut self, records: Vec<Record>) -> Result<()> {
         records.iter().try_for_each(|record| {
-            let json = self.run.outlet.send(record.clone())?;
+            let json = self.run.outlet.send(record.clone(), Pace::Live)?;
             self.run.print(&mut self.printer, record, &json, true)
         })
     }
