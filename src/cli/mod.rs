@@ -9,7 +9,9 @@ mod events;
 mod loading;
 mod models;
 mod replay;
+mod serve;
 mod setup;
+mod tidy;
 mod watch;
 
 use std::fs::{DirBuilder, File};
@@ -35,12 +37,10 @@ use crate::kind::Kind;
 use crate::looks::Tools;
 use crate::outlet::{Note, Outlet};
 use crate::pipeline::{CameraView, Pipeline};
-use crate::server::{self, Entrance};
+use crate::server::Entrance;
 use crate::station::Station;
 use crate::store::Store;
 use crate::validation::{Calibration, CalibrationFile};
-
-const DEFAULT_ADDRESS: &str = "127.0.0.1:8080";
 
 /// Turns camera video into a few short alerts that can be believed, offline.
 #[derive(Parser)]
@@ -217,15 +217,7 @@ impl App {
             Command::Models(models) => models.run(self),
             Command::Events(events) => events.run(self),
             Command::Eval(eval) => eval.run(self),
-            Command::Serve { listen } => {
-                let entrance =
-                    Entrance::new(listen.or(self.config.listen).unwrap_or(DEFAULT_ADDRESS.parse()?), &self.config)?;
-                let (station, worker) = (self.station([], false)?, Worker::start(self.model()?)?);
-                station.store.recover()?;
-                let listener = self.listen(&entrance, &worker)?;
-                let _ = sd_notify::notify(&[sd_notify::NotifyState::Ready]);
-                server::serve(listener, entrance, worker, station)
-            }
+            Command::Serve { listen } => serve::run(self, listen),
         }
     }
 }

@@ -34,6 +34,7 @@ pub struct Store {
     folder: PathBuf,
     connection: Mutex<Connection>,
     retention: Retention,
+    retention_was_given: bool,
     key: Option<Key>,
     /// Taken when this process first leaves an event open.
     run: OnceLock<recovery::Run>,
@@ -64,13 +65,13 @@ impl Store {
     fn connect(folder: &Path, settings: Option<(Retention, Option<Key>)>, alone: bool) -> Result<Self> {
         private_folder(folder)?;
         let (connection, (given, key)) = (schema::connect(folder, alone)?, settings.unzip());
-        let stored: Option<String> = connection.query_row("SELECT retention FROM station", [], |row| row.get(0))?;
-        let stored = stored.map(|json| serde_json::from_str(&json)).transpose()?.unwrap_or_default();
+        let stored = Retention::remembered(&connection)?;
         let newest = connection.query_row("SELECT ifnull(max(kept_from_ms), 0) FROM events", [], |row| row.get(0))?;
         Ok(Self {
             folder: folder.into(),
             connection: connection.into(),
             retention: given.unwrap_or(stored),
+            retention_was_given: given.is_some(),
             key: key.flatten(),
             run: OnceLock::new(),
             sceptic: Sceptic::new(jiff::Timestamp::from_millisecond(newest)?).into(),

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
 use jiff::Timestamp;
-use rusqlite::params;
+use rusqlite::{Connection, params};
 use serde::{Deserialize, Serialize};
 
 use super::{Class, Filter, Store, schema};
@@ -43,6 +43,11 @@ impl Default for Retention {
 }
 
 impl Retention {
+    pub(super) fn remembered(connection: &Connection) -> Result<Self> {
+        let json: Option<String> = connection.query_row("SELECT retention FROM station", [], |row| row.get(0))?;
+        Ok(json.map(|json| serde_json::from_str(&json)).transpose()?.unwrap_or_default())
+    }
+
     fn of(&self, class: Class) -> Duration {
         match class {
             Class::Original => self.originals,
@@ -59,6 +64,11 @@ impl Store {
 
     pub fn keeps_prompts(&self) -> bool {
         !self.retention.prompts.is_zero()
+    }
+
+    /// What to delete by. Another process may have lengthened the remembered times since this one began.
+    pub(super) fn current_retention(&self) -> Result<Retention> {
+        if self.retention_was_given { Ok(self.retention) } else { Retention::remembered(&self.lock()) }
     }
 
     /// Deletes all that is past its time, unless the clock is in doubt. It writes nothing if nothing is.
@@ -80,6 +90,7 @@ impl Store {
         let unset = params![now.as_millisecond(), clock::EARLIEST.as_millisecond()];
         self.lock().execute("UPDATE events SET kept_from_ms = ? WHERE kept_from_ms < ?", unset)?;
 
+        let retention = self.current_retention()?;
         let due = |age: Duration, condition: &str| {
             let query = format!(
                 "SELECT json_group_array(id) FROM (SELECT id FROM events
@@ -90,20 +101,20 @@ impl Store {
             anyhow::Ok(Some(ids).filter(|ids| ids != "[]"))
         };
         let mut deleted = self.log_holds_deleted.load(Relaxed);
-        while let Some(ids) = due(self.retention.records, "true")? {
+        while let Some(ids) = due(retention.records, "true")? {
             deleted |= self.delete_events(&ids)? > 0;
         }
         for class in [Class::Original, Class::Clip, Class::Thumbnail] {
             let has_some =
                 format!("EXISTS (SELECT 1 FROM media WHERE media.id = events.id AND class = '{}')", class.name());
-            while let Some(ids) = due(self.retention.of(class), &has_some)? {
+            while let Some(ids) = due(retention.of(class), &has_some)? {
                 let mut connection = self.lock();
                 let transaction = connection.transaction()?;
                 self.delete_media(&transaction, &format!("class = ?2 AND {AMONG}"), [&ids, class.name()])?;
                 transaction.commit()?;
             }
         }
-        while let Some(ids) = due(self.retention.prompts, "has_prompts")? {
+        while let Some(ids) = due(retention.prompts, "has_prompts")? {
             let mut connection = self.lock();
             let transaction = connection.transaction()?;
             transaction.execute(

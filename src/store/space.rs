@@ -59,8 +59,9 @@ impl Store {
 
     /// Whether there now is room for media of this size. Nothing is deleted in vain.
     pub(super) fn make_room(&self, bytes: u64) -> Result<bool> {
+        let limit = self.current_retention()?.media_bytes;
         let lack = |space: Space, marked: u64| {
-            let over_limit = (space.media + bytes).saturating_sub(self.retention.media_bytes.saturating_add(marked));
+            let over_limit = (space.media + bytes).saturating_sub(limit.saturating_add(marked));
             over_limit.max((space.reserve() + bytes).saturating_sub(space.free))
         };
         let mut space = self.space()?;

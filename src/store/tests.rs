@@ -225,3 +225,14 @@ fn a_purge_that_a_reader_keeps_from_the_log_says_so_and_is_finished_later() {
     store.expire(NOW).unwrap();
     assert!(traces(&store, "a").is_empty());
 }
+
+#[test]
+fn a_process_with_no_settings_deletes_by_those_that_were_remembered_since_it_began() {
+    let folder = TempDir::new().unwrap();
+    let (server, longer) =
+        (open(&folder), Retention { originals: Retention::default().records, ..Retention::default() });
+    Store::open(folder.path(), Some((longer, None))).unwrap().remember_retention().unwrap();
+    add(&server, "a", NOW);
+    server.expire(NOW + (24 * 8).hours()).unwrap();
+    assert_eq!(traces(&server, "a"), ["original", "thumbnail", "prompt", "title"]);
+}

@@ -89,3 +89,15 @@ fn watch_serves_from_the_same_model() {
     let server = Server::start(&site, &["watch", &sample("vtest.avi")]);
     assert_eq!(server.chat(json!("Hi"), json!({ "max_tokens": 2 })).0, 200);
 }
+
+#[test]
+fn serve_deletes_what_is_past_its_time() {
+    let site = Site::new();
+    image::RgbImage::new(64, 48).save(site.path("dark.png")).unwrap();
+    let records = site.records(&["check", "--each", "dark.png", "dark.png"]);
+    let database = rusqlite::Connection::open(site.path("data/events.sqlite")).unwrap();
+    let age = "UPDATE events SET kept_from_ms = kept_from_ms - 91 * 86400000 WHERE id = ?";
+    database.execute(age, [records[0]["id"].as_str()]).unwrap();
+    let _server = Server::start(&site, &["serve"]);
+    assert_eq!(site.stored(), records[1..]);
+}

@@ -5,9 +5,9 @@ use std::time::{Duration, Instant};
 use sd_notify::NotifyState;
 
 use super::Run;
+use crate::cli::tidy::TIDY_PERIOD;
 
 const TICK: Duration = Duration::from_secs(1);
-const TIDY_PERIOD: Duration = Duration::from_secs(600);
 
 /// Each reconnection decodes on new threads, and glibc keeps what they free in an arena for each.
 fn return_freed_memory() {
@@ -19,13 +19,8 @@ fn return_freed_memory() {
 }
 
 impl Run<'_> {
-    /// None of this is worth stopping for.
     pub(super) fn tidy(&self) {
-        let store = &self.station.store;
-        for error in [self.outlet.recover(), store.expire_now(), store.hold_room()].into_iter().filter_map(Result::err)
-        {
-            self.app.console.note(format_args!("cannot tidy {}: {error:#}", store.folder().display()));
-        }
+        self.app.tidy(&self.station.store, self.outlet.recover());
     }
 
     pub(super) fn keep_house(&self) {
