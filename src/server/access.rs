@@ -214,3 +214,41 @@ pub async fn guard(State(entrance): State<Entrance>, request: Request, next: Nex
     }
     response
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// The status that a login from 127.0.0.`host` gets.
+    async fn log_in(entrance: &Entrance, host: u8, login: &str) -> u16 {
+        let request = Request::builder()
+            .header(header::HOST, "localhost")
+            .header(header::AUTHORIZATION, format!("Basic {}", base64::prelude::BASE64_STANDARD.encode(login)))
+            .extension(ConnectInfo(SocketAddr::from(([127, 0, 0, host], 1))));
+        let admitted = entrance.admit(request.body(Default::default()).unwrap()).await;
+        admitted.map(drop).into_response().status().as_u16()
+    }
+
+    /// Nothing here yields until the places are awaited, so no penalty can end early.
+    #[tokio::test]
+    async fn wrong_logins_hold_up_their_own_address_for_a_while_and_few_others() {
+        let entrance = Entrance {
+            users: [User::new("ann", "right", Role::Viewer, None)].into(),
+            ..Entrance::new(([127, 0, 0, 1], 0).into(), &Config::default()).unwrap()
+        };
+        for _ in 0..LOGINS_AT_ONCE {
+            assert_eq!(log_in(&entrance, 1, "ann:wrong").await, 401);
+        }
+        assert_eq!(log_in(&entrance, 1, "ann:right").await, 429);
+        let mut admitted = 0;
+        for host in 2..102 {
+            admitted += usize::from(log_in(&entrance, host, "ann:right").await == 200);
+        }
+        assert!(admitted >= 80, "{admitted}");
+        let freed = entrance.logins.iter().map(|lane| lane.acquire_many(LOGINS_AT_ONCE as u32));
+        for lane in freed {
+            drop(tokio::time::timeout(60 * PENALTY, lane).await.unwrap());
+        }
+        assert_eq!(log_in(&entrance, 1, "ann:right").await, 200);
+    }
+}

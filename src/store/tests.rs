@@ -236,3 +236,17 @@ fn a_process_with_no_settings_deletes_by_those_that_were_remembered_since_it_beg
     server.expire(NOW + (24 * 8).hours()).unwrap();
     assert_eq!(traces(&server, "a"), ["original", "thumbnail", "prompt", "title"]);
 }
+
+#[test]
+fn a_failed_media_write_names_its_file_and_leaves_no_row_so_that_it_can_be_tried_again() {
+    let folder = TempDir::new().unwrap();
+    let (store, obstacle) = (open(&folder), folder.path().join("media"));
+    store.save(&record("a", 1, NOW, false).to_string()).unwrap();
+    fs::write(&obstacle, "").unwrap();
+    let keep = || store.keep("a", Class::Clip, "abc", || Ok("clip".into()));
+    assert!(keep().unwrap_err().to_string().ends_with("media/ab/abc"));
+    assert!(store.media_of("a", Class::Clip).unwrap().is_empty());
+    fs::remove_file(obstacle).unwrap();
+    keep().unwrap();
+    assert_eq!(store.media("a", Class::Clip, None).unwrap().unwrap(), b"clip");
+}

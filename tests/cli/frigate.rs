@@ -119,3 +119,16 @@ fn a_disk_that_takes_no_media_holds_up_no_alert_or_its_picture() {
     let thumbnail = ureq::get(format!("{}/api/events/{}/thumbnail", follower.url, last["id"].as_str().unwrap())).call();
     image::load_from_memory(&thumbnail.unwrap().body_mut().read_to_vec().unwrap()).unwrap();
 }
+
+#[test]
+fn a_new_mask_ends_frigates_open_event_and_holds_from_its_next_snapshot() {
+    let site = Site::new();
+    let mut follower = Follower::start(&site);
+    let raised = follower.record_of("new", "1.5-abc");
+    let shapes = json!({ "masks": [[[0, 0], [1, 0], [1, 1], [0.1, 1]]], "zones": {} });
+    let save = ureq::put(format!("{}/api/camera/shapes?name=pitch", follower.url));
+    save.content_type("application/json").send(shapes.to_string()).unwrap();
+    let (outdated, masked) = (follower.record_of("end", "1.5-abc"), follower.next_record());
+    assert!(outdated["id"] == raised["id"] && !outdated["end_s"].is_null() && masked["id"] != raised["id"]);
+    assert_eq!([&raised["kinds"], &masked["kinds"]], [&json!(["person"]), &json!([])]);
+}
