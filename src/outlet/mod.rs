@@ -1,18 +1,21 @@
 //! Where a record goes before it is printed: to the disk, then to the sinks, and then to the rules that it sets off.
 
+mod backlog;
 mod confirm;
 mod keeper;
 mod sinks;
 
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use anyhow::Result;
+pub use backlog::Pace;
 pub use confirm::confirm;
 use keeper::Keeper;
 use watchpost_capture::Reel;
 use watchpost_notify::Notifier;
 
+use crate::lock;
 use crate::policy::{Rule, Runner};
 use crate::record::{Action, Record, RuleState};
 use crate::station::Station;
@@ -25,6 +28,7 @@ pub type Note = Arc<dyn Fn(&str) + Send + Sync>;
 
 pub struct Outlet {
     // Dropped in this order, so that alerts are flushed first.
+    /// None with no sink.
     notifier: Option<Notifier>,
     keeper: Keeper,
     runner: Runner,
@@ -53,13 +57,14 @@ impl Outlet {
     }
 
     /// Gives the record's JSON.
-    pub fn send(&self, mut record: Record) -> Result<String> {
+    pub fn send(&self, mut record: Record, pace: Pace) -> Result<String> {
         let (store, _span) = (&self.station.store, tracing::debug_span!("store").entered());
         if !store.keeps_prompts() {
             record.trail.questions.clear();
         }
         let json = serde_json::to_string(&record)?;
-        match store.save(&json) {
+        let to_send = self.notifier.is_some() && record.has_evidence();
+        match if to_send { store.save_to_send(&json) } else { store.save(&json) } {
             // An alert that is not kept is better than none.
             Err(error) if is_full(&error) || self.station.configured => {
                 if !self.cannot_store.swap(true, Relaxed) {
@@ -67,18 +72,22 @@ impl Outlet {
                         "{error:#}; alerts go on, and are not stored until there is room or that is mended"
                     ));
                 }
-                let mut endings = self.unsaved_endings();
+                let mut endings = lock(&self.unsaved_endings);
                 if record.end_s.is_some() && endings.len() < MAX_UNSAVED_ENDINGS {
                     endings.push(json.clone());
                 }
             }
             saved => saved.map(|()| self.cannot_store.store(false, Relaxed))?,
         }
-        self.keeper.keep_thumbnail(&record);
+        self.keeper.keep_thumbnail(&record, pace);
         self.station.count(&record);
         self.notify(&json);
         self.run_rules(&record, &json);
-        self.keeper.keep_originals(record);
+        if record.end_s.is_some() {
+            // The next recovery tries again, and reports the fault.
+            let _ = self.settle(&record.id.to_string());
+        }
+        self.keeper.keep_originals(record, pace);
         Ok(json)
     }
 
@@ -98,23 +107,18 @@ impl Outlet {
         }
     }
 
-    pub fn keep_clip(&self, events: Vec<String>, reel: Reel) {
-        self.keeper.keep_clip(events, reel);
+    pub fn keep_clip(&self, events: Vec<String>, reel: Reel, pace: Pace) {
+        self.keeper.keep_clip(events, reel, pace);
     }
 
-    fn unsaved_endings(&self) -> MutexGuard<'_, Vec<String>> {
-        self.unsaved_endings.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
-    /// Ends the events that a killed process or a failed write left open, and sends whatever of them was not sent.
+    /// Ends the events that a killed process or a failed write left open, and sends whatever was saved and not sent.
     pub fn recover(&self) -> Result<()> {
         let store = &self.station.store;
-        let mut endings = std::mem::take(&mut *self.unsaved_endings());
+        let mut endings = std::mem::take(&mut *lock(&self.unsaved_endings));
         while endings.last().is_some_and(|json| store.save(json).is_ok()) {
             endings.pop();
         }
-        self.unsaved_endings().append(&mut endings);
-        store.recover()?;
-        store.send_interrupted(|json| self.notify(json))
+        lock(&self.unsaved_endings).append(&mut endings);
+        store.recover().and(self.send_unsent())
     }
 }

@@ -8,14 +8,15 @@ mod schema;
 mod space;
 #[cfg(test)]
 mod tests;
+mod unsent;
 mod vault;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs::DirBuilder;
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::AtomicBool;
-use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
+use std::sync::{Mutex, MutexGuard, OnceLock, Weak};
 
 use anyhow::{Context, Result};
 pub use events::{Filter, Label, Marks, Summary};
@@ -27,16 +28,20 @@ pub use space::{Space, is_full};
 pub use vault::Key;
 
 use crate::clock::Sceptic;
+use crate::lock;
 
 pub struct Store {
     folder: PathBuf,
     connection: Mutex<Connection>,
     retention: Retention,
+    retention_was_given: bool,
     key: Option<Key>,
     /// Taken when this process first leaves an event open.
     run: OnceLock<recovery::Run>,
     sceptic: Mutex<Sceptic>,
     log_holds_deleted: AtomicBool,
+    /// By event.
+    unwritten_thumbnails: Mutex<BTreeMap<String, Weak<Vec<u8>>>>,
 }
 
 /// Records say when a house is empty, so they are the owner's alone.
@@ -60,17 +65,18 @@ impl Store {
     fn connect(folder: &Path, settings: Option<(Retention, Option<Key>)>, alone: bool) -> Result<Self> {
         private_folder(folder)?;
         let (connection, (given, key)) = (schema::connect(folder, alone)?, settings.unzip());
-        let stored: Option<String> = connection.query_row("SELECT retention FROM station", [], |row| row.get(0))?;
-        let stored = stored.map(|json| serde_json::from_str(&json)).transpose()?.unwrap_or_default();
+        let stored = Retention::remembered(&connection)?;
         let newest = connection.query_row("SELECT ifnull(max(kept_from_ms), 0) FROM events", [], |row| row.get(0))?;
         Ok(Self {
             folder: folder.into(),
             connection: connection.into(),
             retention: given.unwrap_or(stored),
+            retention_was_given: given.is_some(),
             key: key.flatten(),
             run: OnceLock::new(),
             sceptic: Sceptic::new(jiff::Timestamp::from_millisecond(newest)?).into(),
             log_holds_deleted: false.into(),
+            unwritten_thumbnails: Mutex::default(),
         })
     }
 
@@ -95,17 +101,24 @@ impl Store {
     }
 
     fn lock(&self) -> MutexGuard<'_, Connection> {
-        self.connection.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.connection)
     }
 
     /// Returns once the record's `json` is on the disk. On a full one, the oldest media makes room.
     pub fn save(&self, json: &str) -> Result<()> {
+        self.write(json, false)
+    }
+
+    fn write(&self, json: &str, to_send: bool) -> Result<()> {
         let record: Value = serde_json::from_str(json)?;
         let saved = self.with_room(|| {
             let run = if record["end_s"].is_null() { Some(self.run()?) } else { None };
             let mut connection = self.lock();
             let transaction = connection.transaction()?;
             insert(&transaction, &record, json, run)?;
+            if to_send {
+                transaction.execute("INSERT OR IGNORE INTO unsent VALUES (?)", [record["id"].as_str()])?;
+            }
             Ok(transaction.commit()?)
         });
         saved.with_context(|| format!("cannot write a record in {}", self.folder.display()))

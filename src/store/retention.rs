@@ -1,16 +1,15 @@
 //! Forgetting: what is too old, and what the user asks to have gone.
 
-use std::sync::PoisonError;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
 use jiff::Timestamp;
-use rusqlite::params;
+use rusqlite::{Connection, params};
 use serde::{Deserialize, Serialize};
 
 use super::{Class, Filter, Store, schema};
-use crate::clock;
+use crate::{clock, lock};
 
 const DAY: Duration = Duration::from_secs(86_400);
 /// Events in one transaction, so that a long sweep never holds up a record.
@@ -44,6 +43,11 @@ impl Default for Retention {
 }
 
 impl Retention {
+    pub(super) fn remembered(connection: &Connection) -> Result<Self> {
+        let json: Option<String> = connection.query_row("SELECT retention FROM station", [], |row| row.get(0))?;
+        Ok(json.map(|json| serde_json::from_str(&json)).transpose()?.unwrap_or_default())
+    }
+
     fn of(&self, class: Class) -> Duration {
         match class {
             Class::Original => self.originals,
@@ -62,10 +66,15 @@ impl Store {
         !self.retention.prompts.is_zero()
     }
 
+    /// What to delete by. Another process may have lengthened the remembered times since this one began.
+    pub(super) fn current_retention(&self) -> Result<Retention> {
+        if self.retention_was_given { Ok(self.retention) } else { Retention::remembered(&self.lock()) }
+    }
+
     /// Deletes all that is past its time, unless the clock is in doubt. It writes nothing if nothing is.
     pub fn expire_now(&self) -> Result<()> {
         let now = Timestamp::now();
-        let believed = self.sceptic.lock().unwrap_or_else(PoisonError::into_inner).believes(now, Instant::now());
+        let believed = lock(&self.sceptic).believes(now, Instant::now());
         ensure!(
             believed,
             "the clock is more than 30 days past the newest record, so nothing expires for now; `events purge --until` deletes regardless"
@@ -81,6 +90,7 @@ impl Store {
         let unset = params![now.as_millisecond(), clock::EARLIEST.as_millisecond()];
         self.lock().execute("UPDATE events SET kept_from_ms = ? WHERE kept_from_ms < ?", unset)?;
 
+        let retention = self.current_retention()?;
         let due = |age: Duration, condition: &str| {
             let query = format!(
                 "SELECT json_group_array(id) FROM (SELECT id FROM events
@@ -91,20 +101,20 @@ impl Store {
             anyhow::Ok(Some(ids).filter(|ids| ids != "[]"))
         };
         let mut deleted = self.log_holds_deleted.load(Relaxed);
-        while let Some(ids) = due(self.retention.records, "true")? {
+        while let Some(ids) = due(retention.records, "true")? {
             deleted |= self.delete_events(&ids)? > 0;
         }
         for class in [Class::Original, Class::Clip, Class::Thumbnail] {
             let has_some =
                 format!("EXISTS (SELECT 1 FROM media WHERE media.id = events.id AND class = '{}')", class.name());
-            while let Some(ids) = due(self.retention.of(class), &has_some)? {
+            while let Some(ids) = due(retention.of(class), &has_some)? {
                 let mut connection = self.lock();
                 let transaction = connection.transaction()?;
                 self.delete_media(&transaction, &format!("class = ?2 AND {AMONG}"), [&ids, class.name()])?;
                 transaction.commit()?;
             }
         }
-        while let Some(ids) = due(self.retention.prompts, "has_prompts")? {
+        while let Some(ids) = due(retention.prompts, "has_prompts")? {
             let mut connection = self.lock();
             let transaction = connection.transaction()?;
             transaction.execute(
@@ -142,7 +152,7 @@ impl Store {
             let transaction = connection.transaction()?;
             self.delete_media(&transaction, AMONG, [ids])?;
             let delete = |table| transaction.execute(&format!("DELETE FROM {table} WHERE {AMONG}"), [ids]);
-            let count = delete("records").and(delete("confirmations")).and(delete("events"))?;
+            let count = delete("records").and(delete("confirmations")).and(delete("unsent")).and(delete("events"))?;
             transaction.commit()?;
             Ok(count)
         })

@@ -129,7 +129,7 @@ fn the_oldest_unmarked_media_makes_room_and_a_shared_file_outlives_one_owner() {
     let kept = |id: &str| store.media(id, Class::Original, None).unwrap().is_some();
     let pinned = 50 * ("original-of-0".len() + "thumbnail-of-0".len()) as u64;
     assert!(["0", "7", "8"].map(kept) == [true; 3] && !kept("1") && store.space().unwrap().media <= 7500 + pinned);
-    assert!(!store.make_room(7501, usize::MAX).unwrap() && kept("7"));
+    assert!(!store.make_room(7501).unwrap() && kept("7"));
     assert!(store.media_of("8", Class::Clip).unwrap().is_empty());
 
     store.keep("7", Class::Original, "original-of-8", || Ok("original-of-8".repeat(50).into())).unwrap();
@@ -154,7 +154,8 @@ fn encrypted_media_opens_only_with_its_key() {
 fn only_the_events_of_a_process_that_is_gone_are_ended() {
     let folder = TempDir::new().unwrap();
     let (writer, other) = (open(&folder), open(&folder));
-    writer.save(&record("a", 1, NOW, true).to_string()).unwrap();
+    writer.save_to_send(&record("a", 1, NOW, true).to_string()).unwrap();
+    assert!(other.unsent().unwrap().is_empty());
     assert!(other.recover().unwrap().is_empty() && writer.recover().unwrap().is_empty());
     drop(writer);
     assert_eq!([other.recover().unwrap(), other.recover().unwrap()].concat(), ["a"]);
@@ -163,9 +164,24 @@ fn only_the_events_of_a_process_that_is_gone_are_ended() {
         json!([ended["revision"], ended["end_s"], ended["notify"], ended["interrupted"]]),
         json!([2, 2.5, false, true])
     );
-    let mut sent = Vec::new();
-    (0..2).for_each(|_| open(&folder).send_interrupted(|json| sent.push(json.to_owned())).unwrap());
-    assert_eq!(sent, other.revisions("a").unwrap());
+    assert_eq!(open(&folder).unsent().unwrap(), ["a"]);
+    other.note_sent("a").unwrap();
+    assert!(open(&folder).unsent().unwrap().is_empty());
+}
+
+#[test]
+fn a_store_of_version_3_still_owes_its_interrupted_and_open_events() {
+    let folder = TempDir::new().unwrap();
+    let old = Connection::open(folder.path().join(schema::FILE_NAME)).unwrap();
+    old.execute_batch(&format!("{}; PRAGMA user_version = 3", schema::MIGRATIONS[..3].concat())).unwrap();
+    for (id, run) in [("sent", None), ("open", Some("gone")), ("interrupted", None)] {
+        let record = record(id, 1, NOW, run.is_some());
+        insert(&old, &record, &record.to_string(), run).unwrap();
+    }
+    old.execute("INSERT INTO interrupted VALUES ('interrupted')", []).unwrap();
+    let store = open(&folder);
+    store.recover().unwrap();
+    assert_eq!(store.unsent().unwrap(), ["open", "interrupted"]);
 }
 
 #[test]
@@ -208,4 +224,29 @@ fn a_purge_that_a_reader_keeps_from_the_log_says_so_and_is_finished_later() {
     reader.lock().execute_batch("ROLLBACK").unwrap();
     store.expire(NOW).unwrap();
     assert!(traces(&store, "a").is_empty());
+}
+
+#[test]
+fn a_process_with_no_settings_deletes_by_those_that_were_remembered_since_it_began() {
+    let folder = TempDir::new().unwrap();
+    let (server, longer) =
+        (open(&folder), Retention { originals: Retention::default().records, ..Retention::default() });
+    Store::open(folder.path(), Some((longer, None))).unwrap().remember_retention().unwrap();
+    add(&server, "a", NOW);
+    server.expire(NOW + (24 * 8).hours()).unwrap();
+    assert_eq!(traces(&server, "a"), ["original", "thumbnail", "prompt", "title"]);
+}
+
+#[test]
+fn a_failed_media_write_names_its_file_and_leaves_no_row_so_that_it_can_be_tried_again() {
+    let folder = TempDir::new().unwrap();
+    let (store, obstacle) = (open(&folder), folder.path().join("media"));
+    store.save(&record("a", 1, NOW, false).to_string()).unwrap();
+    fs::write(&obstacle, "").unwrap();
+    let keep = || store.keep("a", Class::Clip, "abc", || Ok("clip".into()));
+    assert!(keep().unwrap_err().to_string().ends_with("media/ab/abc"));
+    assert!(store.media_of("a", Class::Clip).unwrap().is_empty());
+    fs::remove_file(obstacle).unwrap();
+    keep().unwrap();
+    assert_eq!(store.media("a", Class::Clip, None).unwrap().unwrap(), b"clip");
 }

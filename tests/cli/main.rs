@@ -2,6 +2,8 @@
 
 mod bad_input;
 mod check;
+mod delivery;
+mod frigate;
 mod page;
 mod pairs;
 mod serve;

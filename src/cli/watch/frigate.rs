@@ -11,7 +11,9 @@ use watchpost_notify::frigate::{Frigate, Sighting};
 use super::Run;
 use super::printer::Printer;
 use crate::config::FrigateCamera;
-use crate::pipeline::{CameraView, Pipeline, StillEvent};
+use crate::outlet::Pace;
+use crate::pipeline::{Ailment, Outages, Pipeline, StillEvent, Vitals};
+use crate::record::Record;
 use crate::station::Condition;
 
 const POLL: Duration = Duration::from_millis(200);
@@ -22,7 +24,6 @@ const REMEMBERED_OVERDUE: usize = 1024;
 struct Open<'a> {
     id: String,
     began: Instant,
-    view: Arc<CameraView>,
     event: StillEvent<'a>,
 }
 
@@ -45,12 +46,20 @@ impl Follower<'_> {
 
     fn publish(&mut self, Open { id, event, .. }: &mut Open, ended: bool) -> Result<()> {
         let Some(record) = event.report(self.began.elapsed(), ended) else { return Ok(()) };
-        let json = self.run.outlet.send(record.clone())?;
+        let json = self.run.outlet.send(record.clone(), Pace::Live)?;
         // At the end too, since Frigate then writes its own row again.
         if let Some(description) = &record.description {
             self.note(self.frigate.describe(id, description).map_err(Into::into));
         }
-        self.run.excuse_printing(self.printer.print(&self.run.app.console, &record, &json, true))
+        self.run.print(&mut self.printer, &record, &json, true)
+    }
+
+    /// For records about Frigate itself, which has no event to describe.
+    fn announce(&mut self, records: Vec<Record>) -> Result<()> {
+        records.iter().try_for_each(|record| {
+            let json = self.run.outlet.send(record.clone(), Pace::Live)?;
+            self.run.print(&mut self.printer, record, &json, true)
+        })
     }
 
     fn look(&mut self, Open { id, event, .. }: &mut Open) {
@@ -69,9 +78,20 @@ impl Run<'_> {
         let mut follower =
             Follower { run: self, frigate, printer: Printer::default(), began: Instant::now(), last_fault: None };
         let (mut open, mut given_up) = (VecDeque::<Open>::new(), VecDeque::new());
+        let mut vitals = Vitals::new(Ailment::FrigateGone);
+        let mut outages: Vec<_> = cameras.iter().map(|camera| Outages::new(camera.view.clone())).collect();
         while !self.stopped() {
+            let (is_up, now) = (frigate.is_up(), follower.began.elapsed());
             for mut state in cameras.iter().filter_map(|camera| self.station.camera(&camera.view.name)) {
-                state.condition = if frigate.is_up() { Condition::Watching } else { Condition::Offline };
+                state.condition = if is_up { Condition::Watching } else { Condition::Offline };
+            }
+            if is_up {
+                vitals.note_presence()
+            } else {
+                vitals.note_loss(now)
+            }
+            for outages in &mut outages {
+                follower.announce(outages.update(pipeline, vitals.ailments(now), "Frigate cannot be heard", now))?;
             }
             while let Some(mut overdue) = open.pop_front_if(|oldest| oldest.began.elapsed() > LONGEST_EVENT) {
                 follower.publish(&mut overdue, true)?;
@@ -87,13 +107,12 @@ impl Run<'_> {
             let state = || self.station.camera(&cameras.iter().find(|each| each.theirs == camera)?.view.name);
             let view = state().context("Frigate named a camera that was not asked for")?.view.clone();
             // A new mask holds from the next snapshot on.
-            if let Some(mut outdated) = known.take_if(|known| !Arc::ptr_eq(&known.view, &view)) {
+            if let Some(mut outdated) = known.take_if(|known| !Arc::ptr_eq(known.event.view(), &view)) {
                 follower.publish(&mut outdated, true)?;
             }
             let mut event = known.unwrap_or_else(|| Open {
                 id,
                 began: Instant::now(),
-                view: view.clone(),
                 event: StillEvent::of_snapshots(pipeline, view),
             });
             follower.look(&mut event);
@@ -101,6 +120,7 @@ impl Run<'_> {
             follower.publish(&mut event, ended)?;
             open.extend((!ended).then_some(event));
         }
-        open.iter_mut().try_for_each(|event| follower.publish(event, true))
+        open.iter_mut().try_for_each(|event| follower.publish(event, true))?;
+        outages.into_iter().try_for_each(|outages| follower.announce(outages.finish(follower.began.elapsed())))
     }
 }
