@@ -28,8 +28,7 @@ fn report(cpu: &Cpu, name: &str, work: impl FnMut(i32) -> f64) -> (f64, f64) {
 
 pub fn run() {
     let cpu = Cpu::from_env().unwrap();
-    let (int8, memory) = (cpu.int8_ceiling(), cpu.memory_ceiling());
-    println!("{}, {} threads; ceilings {:.0} Gop/s and {:.1} GB/s", cpu.isa(), cpu.threads(), int8 / 1e9, memory / 1e9);
+    println!("{}, {} threads", cpu.isa(), cpu.threads());
     let model = Model::load(&pack(catalog::DEFAULT), cpu.clone()).unwrap();
     let open = |path: String| Still::open(path.as_ref()).unwrap();
     let features = |still: &Still| model.features(Image::whole(still.picture(), Detail::Low)).unwrap();
@@ -37,7 +36,8 @@ pub fn run() {
 
     let (seconds, operations) =
         report(&cpu, "encoding a tile", |round| features(&stills[round as usize]).1.encode.as_secs_f64());
-    println!("  {:.0}% of the int8 ceiling", 100.0 * operations / seconds / int8);
+    let int8 = cpu.int8_ceiling();
+    println!("  {:.0}% of the int8 ceiling, {:.0} Gop/s", 100.0 * operations / seconds / int8, int8 / 1e9);
     // For benches/encoder_peer.py.
     for name in ["fruits.jpg", "messi5.jpg", "squirrel_cls.jpg"] {
         let bytes: Vec<u8> = features(&open(sample(name))).0.into_iter().flat_map(f32::to_le_bytes).collect();
@@ -55,7 +55,8 @@ pub fn run() {
     answer(ROUNDS, 0, 1);
     // Each 8-bit weight is read once for a token, and takes two operations.
     let rate = (operations - (cpu.operations() - before) as f64) / 2.0 / (seconds * 63.0 / 64.0);
-    println!("  {:.1} GB/s, {:.0}% of the memory's rate", rate / 1e9, 100.0 * rate / memory);
+    let memory = cpu.memory_ceiling();
+    println!("  {:.1} GB/s: {:.0}% of the memory's rate, {:.1} GB/s", rate / 1e9, 100.0 * rate / memory, memory / 1e9);
 
     let (detector, picture) =
         (Detector::load(&pack(catalog::DEFAULT_DETECTOR), cpu.clone()).unwrap(), stills[0].picture());

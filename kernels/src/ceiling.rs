@@ -11,7 +11,7 @@ fn best_rate(mut work: impl FnMut() -> usize) -> f64 {
         let began = Instant::now();
         work() as f64 / began.elapsed().as_secs_f64()
     };
-    (0..8).map(rate).fold(0.0, f64::max)
+    (0..24).map(rate).fold(0.0, f64::max)
 }
 
 impl Cpu {

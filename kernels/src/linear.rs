@@ -6,10 +6,14 @@ use crate::int8::{Matrix, STRIP, STRIP_PANELS, TILE_ROWS, vectors_in};
 use crate::norm::load_row;
 use crate::sheet::Sheet;
 use crate::simd::{LANES, Simd, dispatch, math};
-use crate::{BlockMatrix, Cpu, Norm, Window};
+use crate::{ALIGNMENT, BlockMatrix, Cpu, Norm, Window};
 
 /// Row tiles that one task takes across a strip: enough to repay fetching it, few enough to stay in the L2 cache.
 const TILES_PER_TASK: usize = 40;
+/// Short rows are quantized about this many values to a task, or the threads would spend their time claiming tasks.
+const VALUES_PER_TASK: usize = 8192;
+/// With this many tiles, a task is long enough to fetch the weights of the next while it works.
+const TILES_TO_FETCH_AHEAD: usize = 8;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Activation {
@@ -64,6 +68,8 @@ pub(crate) trait Operand: Sync {
     fn empty_tile<const R: usize>(&self) -> Self::Tile<R>;
     /// `vectors` are overwritten.
     fn set_row<S: Simd, const R: usize>(&self, simd: S, tile: &mut Self::Tile<R>, row: usize, vectors: &mut [S::V]);
+    /// The bulk of one strip's bytes.
+    fn strip_bytes(&self, strip: usize) -> &[u8];
     /// The products of `tile` with one strip. A `cached` strip was read just before.
     fn products<S: Simd, const R: usize>(
         &self,
@@ -111,32 +117,49 @@ impl Linear<'_> {
     }
 
     #[inline(always)]
+    fn load<S: Simd>(&self, simd: S, input: &[f32], row: usize, vectors: &mut [S::V]) {
+        let inputs = self.weights.inputs();
+        let norm = match &self.input {
+            Input::Normalized(norm) => Some(norm),
+            Input::Rows | Input::Windows(Window { side: 1, stride: 1, .. }) => None,
+            Input::Windows(window) => {
+                let (channels, values) = (inputs / window.side.pow(2), bytemuck::cast_slice_mut(vectors));
+                values.fill(0.0);
+                for (start, pixels) in window.runs(row) {
+                    let run = &input[pixels.start * channels..pixels.end * channels];
+                    values[start * channels..][..run.len()].copy_from_slice(run);
+                }
+                return;
+            }
+        };
+        let (own, rest) = input[row * inputs..].split_at(inputs);
+        load_row(simd, own, norm, vectors);
+        fetch(simd, bytemuck::cast_slice(rest.get(..inputs).unwrap_or_default()));
+    }
+
+    #[inline(always)]
     fn quantize<S: Simd, W: Operand, const R: usize>(
         &self,
         simd: S,
         weights: &W,
         input: &[f32],
         rows: Range<usize>,
-    ) -> W::Tile<R> {
-        let inputs = self.weights.inputs();
-        let mut tile = weights.empty_tile();
-        let mut vectors = vec![simd.splat(0.0); vectors_in(inputs)];
+    ) -> Vec<W::Tile<R>> {
+        let mut tiles: Vec<_> = rows.clone().step_by(R).map(|_| weights.empty_tile()).collect();
+        let mut vectors = vec![simd.splat(0.0); vectors_in(self.weights.inputs())];
         for (index, row) in rows.enumerate() {
-            match &self.input {
-                Input::Rows => load_row(simd, &input[row * inputs..][..inputs], None, &mut vectors),
-                Input::Normalized(norm) => load_row(simd, &input[row * inputs..][..inputs], Some(norm), &mut vectors),
-                Input::Windows(window) => {
-                    let (channels, values) = (inputs / window.side.pow(2), bytemuck::cast_slice_mut(&mut vectors));
-                    values.fill(0.0);
-                    for (start, pixels) in window.runs(row) {
-                        let run = &input[pixels.start * channels..pixels.end * channels];
-                        values[start * channels..][..run.len()].copy_from_slice(run);
-                    }
-                }
-            }
-            weights.set_row(simd, &mut tile, index, &mut vectors);
+            self.load(simd, input, row, &mut vectors);
+            weights.set_row(simd, &mut tiles[index / R], index % R, &mut vectors);
         }
-        tile
+        tiles
+    }
+}
+
+/// Asks for `bytes` to be brought into the cache.
+#[inline(always)]
+fn fetch<S: Simd>(simd: S, bytes: &[u8]) {
+    for line in bytes.as_chunks::<ALIGNMENT>().0 {
+        simd.prefetch(line.as_ptr());
     }
 }
 
@@ -147,6 +170,8 @@ struct Task<'a, W: Operand, const R: usize> {
     tiles: &'a [W::Tile<R>],
     first_row: usize,
     strip: usize,
+    /// The weights that this thread is likely to need next.
+    ahead: &'a [u8],
     output: &'a Sheet<'a>,
     accumulate: bool,
 }
@@ -160,7 +185,9 @@ impl<W: Operand, const R: usize> Task<'_, W, R> {
         for (panel, bias) in bias.iter_mut().enumerate() {
             *bias = simd.load_padded(self.layer.bias.unwrap_or_default(), self.strip * STRIP + panel * LANES);
         }
+        let mut ahead = self.ahead.chunks((self.ahead.len() / self.tiles.len() + 1).next_multiple_of(ALIGNMENT));
         for (index, tile) in self.tiles.iter().enumerate() {
+            fetch(simd, ahead.next().unwrap_or_default());
             let output = self.output.corner(self.first_row + index * R, self.strip * count * LANES);
             for row in 0..R {
                 for panel in 0..count {
@@ -260,18 +287,30 @@ impl Cpu {
 
     fn apply_tiled<W: Operand, const R: usize>(&self, layer: &Linear, weights: &W, input: &[f32], output: Output) {
         let Output { sheet: output, accumulate, strips: chosen } = output;
-        let tiles: Vec<W::Tile<R>> = self.pool.map(output.height().div_ceil(R), |index| {
-            let rows = index * R..output.height().min((index + 1) * R);
-            dispatch!(self.isa, simd => layer.quantize(simd, weights, input, rows))
+        let rows_per_task = R * VALUES_PER_TASK.div_ceil(R * layer.weights.inputs());
+        let tiles = self.pool.map(output.height().div_ceil(rows_per_task), |index| {
+            let rows = index * rows_per_task..output.height().min((index + 1) * rows_per_task);
+            dispatch!(self.isa, simd => layer.quantize::<_, W, R>(simd, weights, input, rows))
         });
+        let tiles: Vec<W::Tile<R>> = tiles.into_iter().flatten().collect();
         let outputs = chosen.map_or(layer.weights.outputs(), |strips| strips.len() * STRIP);
         self.count_product([output.height(), layer.weights.inputs(), outputs]);
         let (bands, strips) = (tiles.len().div_ceil(TILES_PER_TASK), outputs.div_ceil(STRIP));
-        self.pool.run(bands * strips, |index| {
-            let (band, strip) = (index / strips, chosen.map_or(index % strips, |chosen| chosen[index % strips]));
-            let range = band * tiles.len() / bands..(band + 1) * tiles.len() / bands;
-            let task =
-                Task { layer, weights, first_row: range.start * R, tiles: &tiles[range], strip, output, accumulate };
+        let strip_of = |index: usize| chosen.map_or(index % strips, |chosen| chosen[index % strips]);
+        // What is left over from sharing out whole strips is shared out by rows, so that no thread waits.
+        let threads = self.threads();
+        let pieces = if tiles.len() >= TILES_TO_FETCH_AHEAD { threads.min(tiles.len() / bands / 2) } else { 1 };
+        let (whole, left) = (bands * strips / threads * threads, bands * strips % threads);
+        self.pool.run(whole + left * pieces, |task| {
+            let (index, piece, pieces) = match task.checked_sub(whole) {
+                Some(past) => (whole + past / pieces, past % pieces, pieces),
+                None => (task, 0, 1),
+            };
+            let edge = |piece: usize| (index / strips * pieces + piece) * tiles.len() / (bands * pieces);
+            let (first_row, tiles) = (edge(piece) * R, &tiles[edge(piece)..edge(piece + 1)]);
+            let looks_ahead = tiles.len() >= TILES_TO_FETCH_AHEAD && index + threads < bands * strips;
+            let ahead = if looks_ahead { weights.strip_bytes(strip_of(index + threads)) } else { &[] };
+            let task = Task { layer, weights, first_row, tiles, strip: strip_of(index), ahead, output, accumulate };
             dispatch!(self.isa, simd => task.run(simd));
         });
     }

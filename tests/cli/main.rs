@@ -1,5 +1,6 @@
 //! The binary as users run it, with the real model, real footage and a real RTSP server.
 
+mod allocations;
 mod bad_input;
 mod check;
 mod delivery;

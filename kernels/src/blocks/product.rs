@@ -37,7 +37,7 @@ impl BlockMatrix<'_> {
 
     #[inline(always)]
     fn panel<S: Simd, const R: usize>(&self, simd: S, rows: &[[RowBlock; R]], panel: usize) -> [S::V; R] {
-        const LINES_AHEAD: usize = 32;
+        const LINES_AHEAD: usize = 64;
         let (first, lines) = (panel * rows.len(), self.coding.lines());
         let (codes, scales) = (self.codes[first * lines..].chunks_exact(lines), &self.scales[first..]);
         let centre = simd.splat(-self.coding.centre());
@@ -45,6 +45,9 @@ impl BlockMatrix<'_> {
         for (place, ((rows, lines), scales)) in (first..).zip(rows.iter().zip(codes).zip(scales)) {
             for line in 0..=QUADS / 2 {
                 simd.prefetch(lines.as_ptr().wrapping_add(LINES_AHEAD + line).cast());
+            }
+            for halves in [self.scales, self.offsets].into_iter().filter(|halves| !halves.is_empty()) {
+                simd.prefetch(halves.as_ptr().wrapping_add(place + LINES_AHEAD).cast());
             }
             let scales = simd.widen_halves(scales);
             let offsets = match self.offsets.get(place) {
@@ -94,6 +97,11 @@ impl Operand for BlockMatrix<'_> {
                 blocks[half][row] = RowBlock { quads: quads[half], scale, sum: sum * scale };
             }
         }
+    }
+
+    fn strip_bytes(&self, strip: usize) -> &[u8] {
+        let lines = STRIP_PANELS * groups_in(self.inputs) * self.coding.lines();
+        bytemuck::cast_slice(&self.codes[strip * lines..][..lines])
     }
 
     #[inline(always)]

@@ -84,6 +84,11 @@ impl Operand for Matrix<'_> {
         tile.set(simd, row, vectors, CENTRE);
     }
 
+    fn strip_bytes(&self, strip: usize) -> &[u8] {
+        let groups = STRIP_PANELS * groups_in(self.inputs);
+        bytemuck::cast_slice(&self.panels[strip * groups..][..groups])
+    }
+
     #[inline(always)]
     fn products<S: Simd, const R: usize>(
         &self,
@@ -97,7 +102,8 @@ impl Operand for Matrix<'_> {
             (&self.panels[strip * groups..][..groups], &self.heads[strip * STRIP_PANELS..][..STRIP_PANELS]);
         if S::WIDE && cached {
             return dot_tile::<S, R, STRIP_PANELS, false>(simd, tile, panels, heads);
-        } else if S::WIDE {
+        } else if S::WIDE || R == 1 {
+            // Memory gives more to four streams than to one.
             return dot_tile::<S, R, STRIP_PANELS, true>(simd, tile, panels, heads);
         }
         let mut sums = [[simd.splat(0.0); STRIP_PANELS]; R];

@@ -100,6 +100,11 @@ impl Model {
         self.recall.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
+    /// Makes the next request pass whole through every layer.
+    pub(crate) fn forget(&self) {
+        *self.recall() = Recall::default();
+    }
+
     pub(crate) fn with_context_of_at_most(self, tokens: usize) -> Self {
         Self { context: self.context.min(tokens), ..self }
     }

@@ -220,8 +220,8 @@ impl Decoder {
 
     /// Those of some `tokens` alone, after each row of `states`.
     pub fn logits_of(&self, cpu: &Cpu, states: &Tensor, tokens: &[usize]) -> Result<Vec<Vec<f32>>> {
-        if tokens.is_empty() || tokens.iter().any(|&token| token >= self.layout.tokens) {
-            return Err(Error::inference("a question needs words, and ones that the model has"));
+        if tokens.iter().any(|&token| token >= self.layout.tokens) {
+            return Err(Error::inference("its tokenizer has words that it lacks"));
         }
         Ok(self.head.forward_at(cpu, states, tokens)?.to_vec2()?)
     }

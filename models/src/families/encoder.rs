@@ -7,6 +7,9 @@ use watchpost_kernels::{Cpu, Heads, Rotary};
 use crate::Result;
 use crate::layers::{Linear, Loader, Norm, full_attention, turn_heads};
 
+/// The MLP takes this many rows at a time for each thread, so that its wide middle stays in the cache.
+const BAND_ROWS: usize = 120;
+
 #[derive(Clone, Copy, Debug)]
 pub struct Shape {
     pub width: usize,
@@ -67,7 +70,8 @@ impl Layer {
         let attended = full_attention(cpu, self.heads, &projections)?;
         drop(projections);
         self.output.add_to(cpu, &attended, hidden)?;
-        self.down.add_to(cpu, &self.up.forward(cpu, hidden)?, hidden)
+        let bands = hidden.dim(0)?.div_ceil(BAND_ROWS * cpu.threads());
+        hidden.chunk(bands, 0)?.iter().try_for_each(|band| self.down.add_to(cpu, &self.up.forward(cpu, band)?, band))
     }
 }
 

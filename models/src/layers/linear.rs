@@ -106,11 +106,12 @@ impl Linear {
         Ok(op::map("linear", input, layer.width(), |input| cpu.linear(&layer, input))?)
     }
 
-    /// Only these `columns` of the output, of which there must be some.
+    /// Only these `columns` of each row of the output.
     pub fn forward_at(&self, cpu: &Cpu, input: &Tensor, columns: &[usize]) -> Result<Tensor> {
         self.show_observer(cpu, input)?;
         let layer = self.kernel()?;
-        Ok(op::map("linear", input, columns.len(), |input| cpu.linear_at(&layer, input, columns))?)
+        let values = op::map("linear", input, 1, |input| cpu.linear_at(&layer, input, columns))?;
+        Ok(values.reshape((input.dim(0)?, columns.len()))?)
     }
 
     /// Adds the layer's output to `residual`, in place.

@@ -112,6 +112,7 @@ impl Inputs {
         let model = Model::assemble(draft, &mut Observed { draft, observer_for }, cpu.clone())?;
 
         for scene in (0..SCENES).filter(|_| !samples.is_empty()) {
+            model.forget();
             Self::show_scene(&model, scene)?;
             progress(Progress::Sampling { done: scene as u64 + 1, total: SCENES as u64 });
         }
