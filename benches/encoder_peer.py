@@ -1,7 +1,8 @@
 """Times OpenVINO on the default model's encoder, and holds its features and watchpost's against float32.
 
 Run `cargo bench --bench product -- model` first. Needs torch, transformers, pillow, openvino and nncf.
-    python benches/encoder_peer.py CHECKPOINT
+With CI=true, as here, the last two send no telemetry.
+    CI=true python benches/encoder_peer.py CHECKPOINT
 """
 
 import statistics
@@ -47,19 +48,20 @@ def main(checkpoint: str) -> None:
     tiles = [processor(picture, do_image_splitting=False, return_tensors="pt").pixel_values[0] for picture in pictures]
     with torch.no_grad():
         exact = [encoder(tile).numpy() for tile in tiles]
-    print(f"watchpost       cosine {cosine([np.fromfile(path, np.float32) for path in ours], exact):.4f}")
+    print(f"watchpost  cosine {cosine([np.fromfile(path, np.float32) for path in ours], exact):.4f}")
 
-    floats = openvino.convert_model(encoder, example_input=tiles[0], input=tuple(tiles[0].shape))
+    floats = openvino.convert_model(torch.export.export(encoder, (tiles[0],)), input=list(tiles[0].shape))
     # It is calibrated on the pictures that it is judged on, which can only favour it.
     int8 = nncf.quantize(floats, nncf.Dataset(tiles), model_type=nncf.ModelType.TRANSFORMER, subset_size=len(tiles))
-    for name, model in [("bf16", floats), ("int8", int8)]:
+    for name, model in [("floats", floats), ("int8", int8)]:
         compiled, seconds = openvino.compile_model(model, "CPU", {"PERFORMANCE_HINT": "LATENCY"}), []
         for _ in range(ROUNDS):
             began = time.perf_counter()
             compiled(tiles[0])
             seconds.append(time.perf_counter() - began)
         found = [compiled(tile)[0] for tile in tiles]
-        print(f"OpenVINO {name}   cosine {cosine(found, exact):.4f}  {statistics.median(seconds):.3f} s")
+        rest = compiled.get_property("INFERENCE_PRECISION_HINT").get_type_name()
+        print(f"OpenVINO {name} ({rest})  cosine {cosine(found, exact):.4f}  {statistics.median(seconds):.3f} s")
 
 
 if __name__ == "__main__":

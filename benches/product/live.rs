@@ -14,7 +14,7 @@ use crate::footage::Film;
 use crate::process::{Process, watchpost};
 use crate::{quantile, scratch};
 
-/// An alert later than this is not for that entrance.
+/// An alert later than this is not for that entrance, whose delay is then infinite.
 const LOST_S: f64 = 10.0;
 
 /// `cameras` are films, with the times of their entrances.
@@ -41,7 +41,7 @@ fn measure(cameras: &[(PathBuf, Vec<f32>)]) {
         })
         .collect();
 
-    let (mut delays, mut work, mut lost) = (Vec::new(), Vec::new(), 0);
+    let (mut delays, mut work) = (Vec::new(), Vec::new());
     for (index, (_, entrances)) in cameras.iter().enumerate() {
         for &entrance in entrances {
             let (entered, camera) = (began[index] + Duration::from_secs_f32(entrance), index.to_string());
@@ -53,11 +53,11 @@ fn measure(cameras: &[(PathBuf, Vec<f32>)]) {
                     delays.push(delay);
                     work.push(record["trail"]["operations"].as_f64().unwrap() / 1e9);
                 }
-                None => lost += 1,
+                None => delays.push(f64::INFINITY),
             }
         }
     }
-    println!("{} alerts, {lost} lost, peak {} MiB; delays {delays:.2?}", alerts.len(), watch.peak_mib().unwrap());
+    println!("{} alerts, peak {} MiB; delays {delays:.2?}", alerts.len(), watch.peak_mib().unwrap());
     for (name, share) in [("p50", 0.5), ("p95", 0.95), ("most", 1.0)] {
         println!("{name:5}{:6.2} s{:6.0} Gop", quantile(&delays, share), quantile(&work, share));
     }
@@ -71,9 +71,9 @@ pub fn one_camera() {
         }
         return;
     }
-    // The odd period brings the walker in at every phase of the frames and the samples.
-    let entrances: Vec<f32> = (0..20).map(|number| 6.0 + 13.23 * number as f32).collect();
-    measure(&[(Film { seconds: 275, entrances: &entrances, ..Film::SUB_STREAM }.file("crossings"), entrances)]);
+    // Far enough apart to be separate events. The odd period brings the walker in at every phase of the frames and the samples.
+    let entrances: Vec<f32> = (0..20).map(|number| 6.0 + 16.23 * number as f32).collect();
+    measure(&[(Film { seconds: 330, entrances: &entrances, ..Film::SUB_STREAM }.file("crossings"), entrances)]);
 }
 
 /// Four have an event at the same moment, and then the other four, twice over.

@@ -50,11 +50,15 @@ pub fn run() {
         model.generate(&[Message::about(&[], &text)], &sampling, |_| ControlFlow::Continue(())).unwrap().cost
     };
     report(&cpu, "reading 190 tokens", |round| answer(round, 180, 1).prefill.as_secs_f64());
-    let (seconds, operations) = report(&cpu, "writing 64 tokens", |round| answer(round, 0, 64).decode.as_secs_f64());
-    let before = cpu.operations();
-    answer(ROUNDS, 0, 1);
-    // Each 8-bit weight is read once for a token, and takes two operations.
-    let rate = (operations - (cpu.operations() - before) as f64) / 2.0 / (seconds * 63.0 / 64.0);
+    let (seconds, _) = report(&cpu, "writing 64 tokens", |round| answer(round, 0, 64).decode.as_secs_f64());
+    let operations = |tokens| {
+        let before = cpu.operations();
+        answer(0, 0, tokens);
+        cpu.operations() - before
+    };
+    // Each 8-bit weight is read once for a token, and takes two operations. The first token came with the prompt.
+    let [_, one, two] = [1, 1, 2].map(operations);
+    let rate = 63.0 * (two - one) as f64 / 2.0 / seconds;
     let memory = cpu.memory_ceiling();
     println!("  {:.1} GB/s: {:.0}% of the memory's rate, {:.1} GB/s", rate / 1e9, 100.0 * rate / memory, memory / 1e9);
 

@@ -1,5 +1,5 @@
-//! Whose turn it is. Each job is due some time after it came, and the one due soonest runs. So a first alert goes
-//! before a refinement, but nothing waits for ever.
+//! Whose turn it is. Each job is due some time after it came, and the one due soonest begins. Between its passes it
+//! gives way to higher priorities. So a first alert waits for one pass at most, but nothing waits for ever.
 
 use std::collections::BTreeMap;
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -13,9 +13,9 @@ const DEPTH: usize = 256;
 #[error("the model has too much work waiting; try again shortly")]
 pub struct Busy;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Priority {
-    /// It may raise an event, or show an emergency.
+    /// Something has just happened that may raise an event, or be an emergency.
     Alert,
     /// It may add something that nobody knows of.
     News,
@@ -37,8 +37,13 @@ impl Priority {
 }
 
 type Job<T> = Box<dyn FnOnce(&Turn<T>) + Send>;
-/// When a job is due, and its number, which breaks ties.
-type Ticket = (Instant, u64);
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct Ticket {
+    due: Instant,
+    number: u64,
+    priority: Priority,
+}
 
 struct Waiting<T> {
     jobs: BTreeMap<Ticket, Job<T>>,
@@ -62,15 +67,16 @@ impl<T> Default for Queue<T> {
 pub struct Turn<'a, T> {
     pub model: &'a T,
     queue: &'a Queue<T>,
-    ticket: Ticket,
+    priority: Priority,
 }
 
 impl<T> Turn<'_, T> {
-    /// Runs the jobs that are due sooner than this one. Those came later with a higher priority, so this nests no
-    /// deeper than there are priorities.
+    /// Runs the jobs of higher priority that are waiting now. It nests no deeper than there are priorities.
     pub fn give_way(&self) {
-        let sooner = || self.queue.lock().jobs.extract_if(..self.ticket, |_, _| true).next();
-        while let Some(job) = sooner() {
+        let last = self.queue.lock().count;
+        let goes_first = |other: &Ticket, _: &mut _| other.priority < self.priority && other.number <= last;
+        let next = || self.queue.lock().jobs.extract_if(.., goes_first).next();
+        while let Some(job) = next() {
             self.queue.run(self.model, job);
         }
     }
@@ -82,16 +88,16 @@ impl<T> Queue<T> {
     }
 
     pub fn push(&self, priority: Priority, job: impl FnOnce(&Turn<T>) + Send + 'static) -> Result<(), Busy> {
-        self.push_due(Instant::now() + priority.patience(), Box::new(job))
+        self.push_due(Instant::now() + priority.patience(), priority, Box::new(job))
     }
 
-    fn push_due(&self, due: Instant, job: Job<T>) -> Result<(), Busy> {
+    fn push_due(&self, due: Instant, priority: Priority, job: Job<T>) -> Result<(), Busy> {
         let Waiting { jobs, count, .. } = &mut *self.lock();
         if jobs.len() >= DEPTH {
             return Err(Busy);
         }
         *count += 1;
-        jobs.insert((due, *count), job);
+        jobs.insert(Ticket { due, number: *count, priority }, job);
         self.changed.notify_one();
         Ok(())
     }
@@ -113,7 +119,7 @@ impl<T> Queue<T> {
 
     fn run(&self, model: &T, (ticket, job): (Ticket, Job<T>)) {
         // A job that panics drops its reply, which tells its sender. The others must go on.
-        let _ = catch_unwind(AssertUnwindSafe(|| job(&Turn { model, queue: self, ticket })));
+        let _ = catch_unwind(AssertUnwindSafe(|| job(&Turn { model, queue: self, priority: ticket.priority })));
     }
 }
 
@@ -139,7 +145,7 @@ mod tests {
     #[test]
     fn an_alert_goes_first_but_not_before_what_is_overdue() {
         let queue = Queue::default();
-        queue.push_due(Instant::now(), Box::new(note("overdue"))).unwrap();
+        queue.push_due(Instant::now(), Priority::Request, Box::new(note("overdue"))).unwrap();
         queue.push(Priority::Request, note("request")).unwrap();
         queue.push(Priority::Refinement, note("refinement")).unwrap();
         queue.push(Priority::Alert, note("first alert")).unwrap();
@@ -148,7 +154,7 @@ mod tests {
     }
 
     #[test]
-    fn a_running_job_gives_way_to_higher_priorities_and_outlives_their_panic() {
+    fn a_running_job_however_overdue_gives_way_to_higher_priorities_and_outlives_their_panic() {
         let queue = Queue::default();
         let long = |turn: &Turn<Log>| {
             turn.queue.push(Priority::Request, note("next request")).unwrap();
@@ -157,8 +163,21 @@ mod tests {
             turn.give_way();
             note("request")(turn);
         };
-        queue.push(Priority::Request, long).unwrap();
+        queue.push_due(Instant::now(), Priority::Request, Box::new(long)).unwrap();
         assert_eq!(order(queue), ["alert", "request", "next request"]);
+    }
+
+    #[test]
+    fn a_job_that_gives_way_still_gets_a_pass_in_each_round() {
+        let queue = Queue::default();
+        let busy = |turn: &Turn<Log>| turn.queue.push(Priority::Alert, note("next round")).unwrap();
+        let long = move |turn: &Turn<Log>| {
+            turn.queue.push(Priority::Alert, busy).unwrap();
+            turn.give_way();
+            note("pass")(turn);
+        };
+        queue.push(Priority::Request, long).unwrap();
+        assert_eq!(order(queue), ["pass", "next round"]);
     }
 
     #[test]

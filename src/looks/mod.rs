@@ -92,7 +92,7 @@ impl Look {
     pub fn priority(&self, raised: bool) -> Priority {
         match self {
             Self::Loss { .. } => Priority::Alert,
-            Self::Track(look) if !raised || look.plan.stopped => Priority::Alert,
+            Self::Track(look) if !raised || look.plan.pressing => Priority::Alert,
             Self::Track(look) if look.plan.kind.is_some() && !look.plan.curious => Priority::Refinement,
             Self::Count { .. } => Priority::Refinement,
             _ => Priority::News,

@@ -4,6 +4,7 @@ use std::collections::VecDeque;
 use std::sync::{Condvar, Mutex, PoisonError};
 
 use crate::lock;
+use crate::policy::Severity;
 use crate::store::Class;
 
 /// A clip or a set of originals holds some frames, so this bounds memory.
@@ -20,7 +21,7 @@ pub enum Pace {
 }
 
 struct State<T> {
-    waiting: VecDeque<(Class, Pace, T)>,
+    waiting: VecDeque<(Class, Pace, Severity, T)>,
     /// The classes that have been dropped since it was last empty.
     dropped: Vec<Class>,
     closed: bool,
@@ -38,9 +39,10 @@ impl<T> Backlog<T> {
     }
 
     /// Gives the class of what was dropped to make room, the first time that it is in each spell of delay.
-    pub fn push(&self, class: Class, pace: Pace, job: T) -> Option<Class> {
+    pub fn push(&self, class: Class, pace: Pace, severity: Severity, job: T) -> Option<Class> {
         let is_small = class == Class::Thumbnail;
-        let competes = |other: &(Class, Pace, T)| other.1 == pace && (other.0 == Class::Thumbnail) == is_small;
+        let competes =
+            |other: &(Class, Pace, Severity, T)| other.1 == pace && (other.0 == Class::Thumbnail) == is_small;
         let is_full = |state: &mut State<T>| {
             state.waiting.iter().filter(|other| competes(other)).count()
                 >= if is_small { THUMBNAIL_DEPTH } else { DEPTH }
@@ -48,11 +50,11 @@ impl<T> Backlog<T> {
         let waited = self.changed.wait_while(lock(&self.state), |state| pace == Pace::Recorded && is_full(state));
         let mut state = waited.unwrap_or_else(PoisonError::into_inner);
         let overflows = is_full(&mut state);
-        state.waiting.push_back((class, pace, job));
+        state.waiting.push_back((class, pace, severity, job));
         self.changed.notify_all();
-        // The oldest clip, or else the oldest.
+        // Of the quietest events: the oldest clip, or else the oldest.
         let rivals = state.waiting.iter().enumerate().filter(|(_, other)| overflows && competes(other));
-        let (index, _) = rivals.min_by_key(|(_, other)| other.0 != Class::Clip)?;
+        let (index, _) = rivals.min_by_key(|(_, other)| (other.2, other.0 != Class::Clip))?;
         let (lost, ..) = state.waiting.remove(index)?;
         (!state.dropped.contains(&lost)).then_some(lost).inspect(|&lost| state.dropped.push(lost))
     }
@@ -91,23 +93,33 @@ mod tests {
         let backlog = Backlog::new();
         backlog.close();
         for _spell in 0..2 {
-            backlog.push(Clip, Recorded, 100);
-            backlog.push(Thumbnail, Live, 101);
+            backlog.push(Clip, Recorded, Severity::Notice, 100);
+            backlog.push(Thumbnail, Live, Severity::Notice, 101);
             let class = |job| if [3, 5, 11].contains(&job) { Clip } else { Original };
-            let told: Vec<_> = (0..13).filter_map(|job| Some((job, backlog.push(class(job), Live, job)?))).collect();
+            let told: Vec<_> =
+                (0..13).filter_map(|job| Some((job, backlog.push(class(job), Live, Severity::Notice, job)?))).collect();
             assert_eq!(told, [(8, Clip), (10, Original)]);
             assert_eq!(drain(&backlog), [101, 100, 2, 4, 6, 7, 8, 9, 10, 12]);
         }
     }
 
     #[test]
+    fn an_emergencys_clip_outlasts_what_was_only_logged() {
+        let backlog = Backlog::new();
+        backlog.close();
+        backlog.push(Clip, Live, Severity::Urgent, 100);
+        (0..DEPTH).for_each(|job| _ = backlog.push(Original, Live, Severity::None, job));
+        assert_eq!(drain(&backlog), [100, 1, 2, 3, 4, 5, 6, 7]);
+    }
+
+    #[test]
     fn a_recording_waits_for_room_and_loses_nothing() {
         let backlog = Backlog::new();
         let taken = std::thread::scope(|scope| {
-            (0..DEPTH).for_each(|job| assert_eq!(backlog.push(Clip, Recorded, job), None));
+            (0..DEPTH).for_each(|job| assert_eq!(backlog.push(Clip, Recorded, Severity::Notice, job), None));
             let disk = scope.spawn(|| drain(&backlog));
             let longest = (DEPTH..1000).map(|job| {
-                backlog.push(Clip, Recorded, job);
+                backlog.push(Clip, Recorded, Severity::Notice, job);
                 lock(&backlog.state).waiting.len()
             });
             let longest = longest.max();

@@ -11,6 +11,7 @@ use watchpost_capture::Reel;
 use super::Note;
 use super::backlog::{Backlog, Pace};
 use crate::evidence::encode;
+use crate::policy::Severity;
 use crate::record::{FrameTrail, Record};
 use crate::station::Station;
 use crate::store::{Class, Store, is_full};
@@ -53,9 +54,15 @@ impl Keeper {
         Ok(Self { station, note, backlog, worker: Some(worker) })
     }
 
-    fn later(&self, class: Class, pace: Pace, job: impl FnOnce(&Store) -> Result<()> + Send + 'static) {
+    fn later(
+        &self,
+        class: Class,
+        pace: Pace,
+        severity: Severity,
+        job: impl FnOnce(&Store) -> Result<()> + Send + 'static,
+    ) {
         if self.station.store.keeps(class)
-            && let Some(lost) = self.backlog.push(class, pace, Box::new(job))
+            && let Some(lost) = self.backlog.push(class, pace, severity, Box::new(job))
         {
             (self.note)(&format!(
                 "media comes faster than it can be stored, so some {}s are dropped; alerts and records go on; \
@@ -79,7 +86,9 @@ impl Keeper {
             if store.keeps(Class::Thumbnail) && (record.notify || !store.has_thumbnail(&event)?) {
                 let jpeg = shot.with_masks(masks, |picture| encode::jpeg(picture, THUMBNAIL_SIDE))?;
                 let jpeg = store.show_thumbnail(&event, jpeg);
-                self.later(Class::Thumbnail, pace, move |store| keep(store, &event, Class::Thumbnail, &jpeg));
+                self.later(Class::Thumbnail, pace, record.severity, move |store| {
+                    keep(store, &event, Class::Thumbnail, &jpeg)
+                });
             }
             Ok(())
         };
@@ -90,7 +99,7 @@ impl Keeper {
         if !record.has_evidence() || record.trail.frames.iter().all(|frame| frame.shot.is_none()) {
             return;
         }
-        self.later(Class::Original, pace, move |store| {
+        self.later(Class::Original, pace, record.severity, move |store| {
             record.trail.frames.iter().try_for_each(|frame| {
                 let Some(shot) = &frame.shot else { return Ok(()) };
                 store.keep(&record.id.to_string(), Class::Original, &frame.sha256, || {
@@ -100,8 +109,8 @@ impl Keeper {
         });
     }
 
-    pub fn keep_clip(&self, events: Vec<String>, reel: Reel, pace: Pace) {
-        self.later(Class::Clip, pace, move |store| {
+    pub fn keep_clip(&self, events: Vec<String>, reel: Reel, severity: Severity, pace: Pace) {
+        self.later(Class::Clip, pace, severity, move |store| {
             let clip = reel.encode()?;
             events.iter().try_for_each(|event| keep(store, event, Class::Clip, &clip))
         });

@@ -16,6 +16,7 @@ use watchpost_capture::Reel;
 use watchpost_notify::Notifier;
 
 use crate::lock;
+use crate::policy::Severity;
 use crate::policy::{Rule, Runner};
 use crate::record::{Action, Record, RuleState};
 use crate::station::Station;
@@ -107,8 +108,8 @@ impl Outlet {
         }
     }
 
-    pub fn keep_clip(&self, events: Vec<String>, reel: Reel, pace: Pace) {
-        self.keeper.keep_clip(events, reel, pace);
+    pub fn keep_clip(&self, events: Vec<String>, reel: Reel, severity: Severity, pace: Pace) {
+        self.keeper.keep_clip(events, reel, severity, pace);
     }
 
     /// Ends the events that a killed process or a failed write left open, and sends whatever was saved and not sent.

@@ -68,6 +68,8 @@ pub struct Plan {
     pub asked_body: Option<Region>,
     /// Whether it is a lone person who has just come to rest. A fall toward the camera leaves a tall box.
     pub stopped: bool,
+    /// Whether it may have just fallen, or awaits the look that settles something.
+    pub pressing: bool,
     /// Whether the model may run, if the detector names the track and if it does not.
     pub ask_named: bool,
     pub ask_unnamed: bool,
@@ -173,6 +175,7 @@ impl Track {
             kept: None,
             asked_body: self.looks.asked_body,
             stopped: was_named && stopped && self.has_moved() && !vouched,
+            pressing: sunk || (was_named && stopped) || self.awaits_retry(),
             body: self.looks.asked_body.or(self
                 .subject
                 .as_ref()

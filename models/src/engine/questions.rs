@@ -76,6 +76,7 @@ impl Model {
             branches.push(Branch { shared, end: merged.slots.len() });
         }
         self.check_fits(merged.slots.len())?;
+        self.recall().leave_room(self.context() - merged.slots.len());
 
         let (text, mut cost, pause) = (&self.network.text, merged.cost(), &mut || ControlFlow::Continue(()));
         let tiles = self.see(&merged, &mut cost, pause)?.unwrap_or_default();

@@ -48,11 +48,16 @@ impl Recall {
 
     pub fn keep_tile(&mut self, tile: Features) {
         self.tiles.push_front(tile);
-        let mut bytes = 0;
+        let mut room = FEATURE_BYTES;
         self.tiles.retain(|tile| {
-            bytes += tile.rows.iter().map(Tensor::elem_count).sum::<usize>() * size_of::<f32>();
-            bytes <= FEATURE_BYTES
+            let bytes = tile.rows.iter().map(Tensor::elem_count).sum::<usize>() * size_of::<f32>();
+            room.checked_sub(bytes).map(|left| room = left).is_some()
         });
+    }
+
+    /// Keeps no more of the last prompt than `tokens`, as the memory set aside for the context is needed.
+    pub fn leave_room(&mut self, tokens: usize) {
+        self.prompt = self.prompt.take().map(|last| if last.slots.len() > tokens { last.cut(tokens) } else { last });
     }
 
     /// The last prompt, as far as `slots` begin in the same way.

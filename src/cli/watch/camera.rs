@@ -44,8 +44,9 @@ impl<'a> Channel<'a> {
         self.run.station.camera(&self.camera.view.name).expect("the station was made with this camera")
     }
 
+    /// A camera that is stopping has nothing left to miss.
     fn pace(&self) -> Pace {
-        if self.camera.source.is_live() { Pace::Live } else { Pace::Recorded }
+        if self.camera.source.is_live() && !self.run.stopped() { Pace::Live } else { Pace::Recorded }
     }
 
     fn publish(&self, record: &Record) -> Result<()> {
@@ -55,7 +56,8 @@ impl<'a> Channel<'a> {
 
     fn cut_clip(&self) {
         let clip = lock(&self.film).cut();
-        clip.into_iter().for_each(|(events, reel)| self.run.outlet.keep_clip(events, reel, self.pace()));
+        clip.into_iter()
+            .for_each(|(events, reel, severity)| self.run.outlet.keep_clip(events, reel, severity, self.pace()));
     }
 
     /// Feeds `video` to the pipeline until it ends or fails, and gives its fault if it has one. `offset` is the

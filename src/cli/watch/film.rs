@@ -6,6 +6,7 @@ use watchpost_capture::Reel;
 
 use crate::evidence::Shot;
 use crate::geometry::Polygon;
+use crate::policy::Severity;
 use crate::record::Record;
 
 /// On a slow box the alert comes seconds after its subject.
@@ -18,6 +19,7 @@ pub struct Film {
     latest: Option<usize>,
     /// The events that the reel is for, and when it ends.
     take: Option<(Vec<String>, Duration)>,
+    loudest: Option<Severity>,
 }
 
 impl Film {
@@ -26,6 +28,7 @@ impl Film {
             let (events, _) = self.take.get_or_insert((Vec::new(), Duration::from_secs_f64(record.at_s) + AFTER));
             events.push(record.id.to_string());
             events.dedup();
+            self.loudest = self.loudest.max(Some(record.severity));
         }
     }
 
@@ -45,9 +48,10 @@ impl Film {
         self.take.as_ref().is_some_and(|&(_, end)| shot.time >= end)
     }
 
-    /// The clip so far, and its events, if there is one.
-    pub fn cut(&mut self) -> Option<(Vec<String>, Reel)> {
+    /// The clip so far, with its events and their highest severity, if there is one.
+    pub fn cut(&mut self) -> Option<(Vec<String>, Reel, Severity)> {
         let (events, _) = self.take.take()?;
-        Some((events, std::mem::take(&mut self.reel))).filter(|(_, reel)| !reel.span().is_zero())
+        Some((events, std::mem::take(&mut self.reel), self.loudest.take()?))
+            .filter(|(_, reel, _)| !reel.span().is_zero())
     }
 }
