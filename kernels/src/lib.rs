@@ -14,6 +14,7 @@ mod int8;
 mod linear;
 mod norm;
 pub mod pixels;
+mod plan;
 mod pool;
 mod sheet;
 mod simd;

@@ -4,12 +4,11 @@ use std::ops::Range;
 
 use crate::int8::{Matrix, STRIP, STRIP_PANELS, TILE_ROWS, vectors_in};
 use crate::norm::load_row;
+use crate::plan::Plan;
 use crate::sheet::Sheet;
 use crate::simd::{LANES, Simd, dispatch, math};
 use crate::{ALIGNMENT, BlockMatrix, Cpu, Norm, Window};
 
-/// Row tiles that one task takes across a strip: enough to repay fetching it, few enough to stay in the L2 cache.
-const TILES_PER_TASK: usize = 40;
 /// Short rows are quantized about this many values to a task, or the threads would spend their time claiming tasks.
 const VALUES_PER_TASK: usize = 8192;
 /// With this many tiles, a task is long enough to fetch the weights of the next while it works.
@@ -295,22 +294,14 @@ impl Cpu {
         let tiles: Vec<W::Tile<R>> = tiles.into_iter().flatten().collect();
         let outputs = chosen.map_or(layer.weights.outputs(), |strips| strips.len() * STRIP);
         self.count_product([output.height(), layer.weights.inputs(), outputs]);
-        let (bands, strips) = (tiles.len().div_ceil(TILES_PER_TASK), outputs.div_ceil(STRIP));
-        let strip_of = |index: usize| chosen.map_or(index % strips, |chosen| chosen[index % strips]);
-        // What is left over from sharing out whole strips is shared out by rows, so that no thread waits.
-        let threads = self.threads();
-        let pieces = if tiles.len() >= TILES_TO_FETCH_AHEAD { threads.min(tiles.len() / bands / 2) } else { 1 };
-        let (whole, left) = (bands * strips / threads * threads, bands * strips % threads);
-        self.pool.run(whole + left * pieces, |task| {
-            let (index, piece, pieces) = match task.checked_sub(whole) {
-                Some(past) => (whole + past / pieces, past % pieces, pieces),
-                None => (task, 0, 1),
-            };
-            let edge = |piece: usize| (index / strips * pieces + piece) * tiles.len() / (bands * pieces);
-            let (first_row, tiles) = (edge(piece) * R, &tiles[edge(piece)..edge(piece + 1)]);
-            let looks_ahead = tiles.len() >= TILES_TO_FETCH_AHEAD && index + threads < bands * strips;
-            let ahead = if looks_ahead { weights.strip_bytes(strip_of(index + threads)) } else { &[] };
-            let task = Task { layer, weights, first_row, tiles, strip: strip_of(index), ahead, output, accumulate };
+        let plan = Plan::new(tiles.len(), outputs.div_ceil(STRIP), self.threads());
+        let strip_at = |place: usize| chosen.map_or(place, |chosen| chosen[place]);
+        self.pool.run(plan.tasks(), |task| {
+            let (range, place) = plan.task(task);
+            let looks_ahead = range.len() >= TILES_TO_FETCH_AHEAD && task + 1 < plan.tasks();
+            let ahead = if looks_ahead { weights.strip_bytes(strip_at(plan.task(task + 1).1)) } else { &[] };
+            let (first_row, tiles) = (range.start * R, &tiles[range]);
+            let task = Task { layer, weights, first_row, tiles, strip: strip_at(place), ahead, output, accumulate };
             dispatch!(self.isa, simd => task.run(simd));
         });
     }

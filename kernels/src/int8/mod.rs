@@ -94,7 +94,9 @@ pub(crate) fn dot_tile<S: Simd, const R: usize, const P: usize, const STREAM: bo
         for panel in 0..P {
             current[panel] = &each[panel][group];
             if STREAM {
-                let ahead = std::ptr::from_ref(current[panel]).wrapping_add(GROUPS_AHEAD).cast::<[u32; LANES]>();
+                // Past its end, each stream goes on with the same panel of the next `P`.
+                let groups = GROUPS_AHEAD + if group + GROUPS_AHEAD < depth { 0 } else { (P - 1) * depth };
+                let ahead = std::ptr::from_ref(current[panel]).wrapping_add(groups).cast::<[u32; LANES]>();
                 for line in 0..QUADS {
                     simd.prefetch(ahead.wrapping_add(line).cast());
                 }

@@ -8,7 +8,7 @@ use crate::Result;
 use crate::layers::{Linear, Loader, Norm, full_attention, turn_heads};
 
 /// The MLP takes this many rows at a time for each thread, so that its wide middle stays in the cache.
-const BAND_ROWS: usize = 120;
+const BAND_ROWS: usize = 256;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Shape {
