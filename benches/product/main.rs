@@ -1,6 +1,7 @@
 //! Times the product as users run it, on Linux. `cargo bench --bench product -- NAME...` runs some parts, and no name
 //! runs all. `scripts/test` fetches what they need. Generated footage is kept in `target/bench`.
 
+mod callers;
 mod footage;
 mod live;
 mod model;
@@ -36,13 +37,14 @@ fn quantile(values: &[f64], share: f64) -> f64 {
 }
 
 fn main() {
-    let parts: [(&str, fn()); 6] = [
+    let parts: [(&str, fn()); 7] = [
         ("model", model::run),
         ("start", start::run),
         ("live", live::one_camera),
         ("crowd", live::eight_cameras),
         ("quiet", quiet::run),
         ("wide", wide::run),
+        ("callers", callers::run),
     ];
     let wanted: Vec<String> = std::env::args().skip(1).filter(|name| !name.starts_with('-')).collect();
     for name in &wanted {

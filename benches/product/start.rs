@@ -7,7 +7,7 @@ use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use serde_json::json;
+use serde_json::{Value, json};
 use watchpost_models::{Library, catalog};
 
 use crate::footage::still;
@@ -31,13 +31,21 @@ pub fn ours(port: u16) -> Command {
 
 /// Asks for one token.
 pub fn chat(url: &str, stills: &[String], detail: &str, text: &str) {
+    send(url, &body(stills, detail, text)).unwrap();
+}
+
+pub fn send(url: &str, body: &Value) -> Result<String, ureq::Error> {
+    let request = ureq::post(format!("{url}/v1/chat/completions")).content_type("application/json");
+    request.send(body.to_string())?.body_mut().read_to_string()
+}
+
+pub fn body(stills: &[String], detail: &str, text: &str) -> Value {
     let image = |path: &String| {
         let url = format!("data:image/jpeg;base64,{}", BASE64_STANDARD.encode(std::fs::read(path).unwrap()));
         json!({ "type": "image_url", "image_url": { "url": url, "detail": detail } })
     };
     let content: Vec<_> = stills.iter().map(image).chain([json!({ "type": "text", "text": text })]).collect();
-    let body = json!({ "messages": [{ "role": "user", "content": content }], "max_tokens": 1 });
-    ureq::post(format!("{url}/v1/chat/completions")).content_type("application/json").send(body.to_string()).unwrap();
+    json!({ "messages": [{ "role": "user", "content": content }], "max_tokens": 1 })
 }
 
 #[cfg(target_os = "linux")]

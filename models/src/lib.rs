@@ -17,8 +17,8 @@ mod source;
 
 pub use detector::{Candidate, Detector, DetectorIdentity};
 pub use engine::{
-    Answers, Completion, Cost, Finish, Footprint, Image, Message, Model, Part, Question, Rendering, Role, Sampling,
-    Token, TokenChance,
+    Answers, Completion, Cost, Finish, Footprint, Image, Message, Model, Part, Penalties, Question, Rendering, Role,
+    Sampling, Token, TokenChance,
 };
 pub use error::{Error, Result};
 pub use families::Detail;

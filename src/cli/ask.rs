@@ -62,7 +62,7 @@ impl Ask {
         let (cost, cut_off) = (&answer.cost, answer.finish == Finish::Length);
         let json = json!({
             "text": answer.text,
-            "finish": if cut_off { "length" } else { "stop" },
+            "finish": answer.finish.name(),
             "model": model.identity().name,
             "tokens": { "visual": cost.visual_tokens, "input": cost.input_tokens, "output": cost.output_tokens },
             "time_ms": {

@@ -37,7 +37,7 @@ use crate::kind::Kind;
 use crate::looks::Tools;
 use crate::outlet::{Note, Outlet};
 use crate::pipeline::{CameraView, Pipeline};
-use crate::server::Entrance;
+use crate::server::{Checker, Entrance};
 use crate::station::Station;
 use crate::store::Store;
 use crate::validation::{Calibration, CalibrationFile};
@@ -90,9 +90,9 @@ enum Command {
     Check(check::Check),
     /// Print the model's own answer to a prompt, unchecked
     Ask(ask::Ask),
-    /// Serve the review page, and the model as OpenAI's chat completions
+    /// Serve the review page, and the model through OpenAI's and Ollama's APIs
     Serve {
-        /// An address and port; any but loopback needs [users] in --config [default: 127.0.0.1:8080]
+        /// An address and port; any but loopback needs [users] or [keys] in --config [default: 127.0.0.1:8080]
         #[arg(long, value_name = "ADDR")]
         listen: Option<SocketAddr>,
     },
@@ -112,6 +112,7 @@ enum Command {
 }
 
 /// The settings in force, and the terminal.
+#[derive(Clone)]
 struct App {
     config: Arc<Config>,
     /// From the command line.
@@ -134,7 +135,13 @@ impl App {
     }
 
     fn pipeline(&self, station: &Station) -> Result<Pipeline> {
-        let (own, model) = (self.config.calibration()?, self.model()?);
+        // A mistake in it should show before the model is fetched.
+        self.config.calibration()?;
+        self.pipeline_on(Worker::start(self.model()?)?, station)
+    }
+
+    fn pipeline_on(&self, worker: Worker, station: &Station) -> Result<Pipeline> {
+        let (own, model) = (self.config.calibration()?, worker.model());
         let (detector, questions) = (self.detector(model.cpu())?, self.config.questions());
         let setup = CalibrationFile::new(model.identity(), detector.as_ref().map(Detector::identity), &questions);
         let calibration = Calibration::of(&setup, own.as_ref())?;
@@ -145,7 +152,11 @@ impl App {
             ));
         }
         let tools = Tools { calibration: calibration.into(), detector, questions };
-        Pipeline::new(model, tools, self.config.policy(), station.hushes.clone(), self.config.titles())
+        Ok(Pipeline::new(worker, tools, self.config.policy(), station.hushes.clone(), self.config.titles()))
+    }
+
+    fn checker(&self, load: impl Fn() -> Result<Arc<Pipeline>> + Send + Sync + 'static) -> Checker {
+        Checker::new(self.config.view("request", false), load)
     }
 
     fn data_folder(&self) -> Result<PathBuf> {

@@ -28,6 +28,9 @@ pub fn run(app: &App, listen: Option<SocketAddr>) -> Result<()> {
                 tidy();
             }
         });
-        server::serve(listener, entrance, worker, station.clone())
+        // The detector's memory is taken only once a caller wants a picture checked.
+        let own = (app.clone(), worker.clone(), station.clone());
+        let checker = app.checker(move || own.0.pipeline_on(own.1.clone(), &own.2).map(Into::into));
+        server::serve(listener, entrance, worker, checker, station.clone())
     })
 }

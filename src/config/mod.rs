@@ -57,6 +57,7 @@ pub struct Config {
     cameras: BTreeMap<String, CameraSettings>,
     storage: Option<StorageSettings>,
     users: BTreeMap<String, UserSettings>,
+    keys: BTreeMap<String, secret::Secret>,
     frigate: Option<FrigateSettings>,
     mqtt: Option<MqttSettings>,
     webhooks: BTreeMap<String, EndpointSettings>,

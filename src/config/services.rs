@@ -14,6 +14,7 @@ use crate::server::{Role, User};
 use crate::store::{Key, Retention};
 
 const SHORTEST_PASSWORD: usize = 8;
+const SHORTEST_KEY: usize = 16;
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields, expecting = "a table [storage]")]
@@ -94,7 +95,13 @@ impl Config {
             );
             Ok(User::new(name, &password, user.role, user.cameras.as_deref().map(unspanned)))
         };
-        self.users.iter().map(user).collect()
+        let caller = |(name, key): (&String, &Secret)| {
+            let key = self.reveal(key, format_args!("keys.{name}"))?;
+            let usable = key.len() >= SHORTEST_KEY && key.bytes().all(|letter| letter.is_ascii_graphic());
+            ensure!(usable, "the key {name:?} needs at least {SHORTEST_KEY} ASCII characters, and no space");
+            Ok(User::with_key(&key))
+        };
+        self.users.iter().map(user).chain(self.keys.iter().map(caller)).collect()
     }
 
     pub fn frigate(&self) -> Result<Option<notify::frigate::Settings>> {

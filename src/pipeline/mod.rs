@@ -20,7 +20,6 @@ pub use stills::StillEvent;
 pub use vitals::{Ailment, FROZEN, Vitals};
 pub use watcher::Watcher;
 use watchpost_capture::Source;
-use watchpost_models::Model;
 
 use crate::analyzer::{Priority, Worker};
 use crate::kind::Kind;
@@ -87,13 +86,13 @@ impl Pending {
 impl Pipeline {
     /// `titles` name the user's own kinds.
     pub fn new(
-        model: Model,
+        worker: Worker,
         tools: Tools,
         policy: Policy,
         hushes: Arc<Hushes>,
         titles: BTreeMap<Kind, String>,
-    ) -> Result<Self> {
-        Ok(Self { worker: Worker::start(model)?, tools: tools.into(), policy, hushes, titles })
+    ) -> Self {
+        Self { worker, tools: tools.into(), policy, hushes, titles }
     }
 
     pub fn worker(&self) -> &Worker {
@@ -115,7 +114,7 @@ impl Pipeline {
     }
 
     /// Takes a look, and waits for it.
-    pub fn look(&self, look: Look, view: &Arc<CameraView>) -> Result<Report> {
-        self.begin(look, Priority::News, view)?.collect(true)?.context("the model failed")
+    pub fn look(&self, look: Look, priority: Priority, view: &Arc<CameraView>) -> Result<Report> {
+        self.begin(look, priority, view)?.collect(true)?.context("the model failed")
     }
 }

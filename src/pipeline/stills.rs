@@ -9,6 +9,7 @@ use watchpost_capture::Still;
 
 use super::event::{Event, Feed, Moment};
 use super::{CameraView, Pipeline};
+use crate::analyzer::Priority;
 use crate::evidence::Shot;
 use crate::looks::Look;
 use crate::record::Record;
@@ -18,6 +19,7 @@ pub struct StillEvent<'a> {
     view: Arc<CameraView>,
     quiet: Option<Shot>,
     event: Event<'a>,
+    priority: Priority,
     hashes: Vec<String>,
     /// For whoever wants to show it.
     pub latest: Option<Shot>,
@@ -27,12 +29,16 @@ impl<'a> StillEvent<'a> {
     /// `quiet` must be frame 0.
     pub fn new(pipeline: &'a Pipeline, view: Arc<CameraView>, quiet: Option<Shot>) -> Self {
         let event = Event::new(pipeline, view.clone(), Feed::Stills);
-        Self { pipeline, view, quiet, event, hashes: Vec::new(), latest: None }
+        Self { pipeline, view, quiet, event, priority: Priority::Request, hashes: Vec::new(), latest: None }
     }
 
     /// For stills of what is happening now, to which arming, schedules and cooldowns apply.
     pub fn of_snapshots(pipeline: &'a Pipeline, view: Arc<CameraView>) -> Self {
-        Self { event: Event::new(pipeline, view.clone(), Feed::Snapshots), ..Self::new(pipeline, view, None) }
+        Self {
+            event: Event::new(pipeline, view.clone(), Feed::Snapshots),
+            priority: Priority::News,
+            ..Self::new(pipeline, view, None)
+        }
     }
 
     pub fn view(&self) -> &Arc<CameraView> {
@@ -47,7 +53,11 @@ impl<'a> StillEvent<'a> {
         self.hashes.push(hash);
         self.latest = Some(shot.clone());
         if !repeats {
-            self.event.add(self.pipeline.look(Look::Still { shot, quiet: self.quiet.clone() }, &self.view)?);
+            self.event.add(self.pipeline.look(
+                Look::Still { shot, quiet: self.quiet.clone() },
+                self.priority,
+                &self.view,
+            )?);
             self.event.ledger().kinds().into_iter().for_each(|kind| {
                 [kind.subject(), kind].into_iter().for_each(|kind| self.event.place_without_track(kind))
             });

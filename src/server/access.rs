@@ -16,7 +16,7 @@ use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 use tokio::sync::Semaphore;
 
-use super::ApiError;
+use super::{ApiError, error, model};
 use crate::config::Config;
 
 const PROXY_HEADERS: [&str; 7] =
@@ -45,6 +45,8 @@ pub enum Role {
     #[default]
     Viewer,
     Admin,
+    /// Has a key, which opens the model and nothing else.
+    Caller,
 }
 
 impl TryFrom<String> for Role {
@@ -61,7 +63,7 @@ impl TryFrom<String> for Role {
 
 #[derive(Clone)]
 pub struct User {
-    /// Of the name and the password, so that the time which a comparison takes tells nothing of them.
+    /// Of the key, or of the name and the password, so that the time which a comparison takes tells nothing of them.
     login: [u8; 32],
     pub role: Role,
     /// None for all.
@@ -71,6 +73,10 @@ pub struct User {
 impl User {
     pub fn new(name: &str, password: &str, role: Role, cameras: Option<Vec<String>>) -> Self {
         Self { login: Sha256::digest(format!("{name}:{password}")).into(), role, cameras }
+    }
+
+    pub fn with_key(key: &str) -> Self {
+        Self { login: Sha256::digest(key).into(), role: Role::Caller, cameras: Some(Vec::new()) }
     }
 
     pub fn sees(&self, camera: &str) -> bool {
@@ -102,7 +108,7 @@ impl Entrance {
         let users: Arc<[User]> = config.users()?.into();
         ensure!(
             address.ip().is_loopback() || !users.is_empty(),
-            "cannot listen on {address}: any address but loopback needs a login; add a table such as [users.me] to the config"
+            "cannot listen on {address}: any address but loopback needs a login; add a table such as [users.me] or [keys] to the config"
         );
         let entrance = Self {
             address,
@@ -157,18 +163,27 @@ impl Entrance {
         if self.users.is_empty() {
             let owner = User { login: [0; 32], role: Role::Admin, cameras: None };
             return local.then_some(owner).ok_or_else(|| {
-                forbidden("a request through a proxy needs a login; add a table such as [users.me] to the config")
+                forbidden(
+                    "a request through a proxy needs a login; add a table such as [users.me] or [keys] to the config",
+                )
             });
         }
-        let unknown =
-            || ApiError::new(StatusCode::UNAUTHORIZED, "log in with a user's name and password from the config");
+        let unknown = || {
+            ApiError::new(
+                StatusCode::UNAUTHORIZED,
+                "log in as one of the config's [users], or send one of its [keys] as a bearer token",
+            )
+        };
         let given = text(headers, header::AUTHORIZATION).and_then(|value| value.split_once(' ')).ok_or_else(unknown)?;
         let place = self.logins[lane]
             .try_acquire()
             .map_err(|_| ApiError::new(StatusCode::TOO_MANY_REQUESTS, "too many wrong logins; try again shortly"))?;
-        let login =
-            Sha256::digest(base64::engine::general_purpose::STANDARD.decode(given.1.trim()).unwrap_or_default());
-        if let Some(user) = self.users.iter().find(|user| given.0.eq_ignore_ascii_case("basic") && user.login == *login)
+        let (is_key, secret) = (given.0.eq_ignore_ascii_case("bearer"), given.1.trim());
+        let login = Sha256::digest(match is_key {
+            true => secret.into(),
+            false => base64::engine::general_purpose::STANDARD.decode(secret).unwrap_or_default(),
+        });
+        if let Some(user) = self.users.iter().find(|user| is_key == (user.role == Role::Caller) && user.login == *login)
         {
             return Ok(user.clone());
         }
@@ -185,7 +200,7 @@ impl Entrance {
     async fn admit(&self, mut request: Request) -> Result<Request, ApiError> {
         let named_locally = self.check_host(request.headers())?;
         self.check_site(&request)?;
-        if request.uri().path() == "/health" {
+        if ["/health", "/readyz"].contains(&request.uri().path()) {
             return Ok(request);
         }
         // nginx adds no header unless it is told to, but it speaks HTTP/1.0, which nothing else still does.
@@ -194,8 +209,12 @@ impl Entrance {
         let peer = request.extensions().get::<ConnectInfo<SocketAddr>>().map(|peer| peer.ip());
         let lane = BuildHasherDefault::<DefaultHasher>::new().hash_one(peer) as usize % LOGIN_LANES;
         let user = self.identify(request.headers(), named_locally && !proxied, lane).await?;
-        if user.role != Role::Admin && !request.method().is_safe() {
-            return Err(forbidden("this needs the admin role"));
+        match user.role {
+            Role::Viewer if !request.method().is_safe() => return Err(forbidden("this needs the admin role")),
+            Role::Caller if !model::serves(request.uri().path()) => {
+                return Err(forbidden("a key opens only the model; log in as a user"));
+            }
+            _ => {}
         }
         request.extensions_mut().insert(user);
         Ok(request)
@@ -203,6 +222,7 @@ impl Entrance {
 }
 
 pub async fn guard(State(entrance): State<Entrance>, request: Request, next: Next) -> Response {
+    let ollamas = model::is_ollamas(request.uri().path());
     let mut response = match entrance.admit(request).await {
         Ok(request) => next.run(request).await,
         Err(refusal) => refusal.into_response(),
@@ -212,7 +232,7 @@ pub async fn guard(State(entrance): State<Entrance>, request: Request, next: Nex
     for (name, value) in SAFETY_HEADERS.into_iter().chain(challenge) {
         response.headers_mut().insert(name, HeaderValue::from_static(value));
     }
-    response
+    if ollamas { error::in_ollamas_shape(response) } else { response }
 }
 
 #[cfg(test)]

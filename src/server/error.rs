@@ -1,11 +1,11 @@
-use axum::Json;
-use axum::http::StatusCode;
+use axum::http::{StatusCode, header};
 use axum::response::{IntoResponse, Response};
-use serde_json::json;
+use axum::{Extension, Json};
+use serde_json::{Value, json};
 use watchpost_models::Error;
 
-/// An error in OpenAI's shape.
-#[derive(Debug)]
+/// An error in OpenAI's shape, unless [`in_ollamas_shape`] changes it.
+#[derive(Clone, Debug)]
 pub struct ApiError {
     status: StatusCode,
     message: String,
@@ -45,14 +45,29 @@ impl From<anyhow::Error> for ApiError {
     }
 }
 
-impl IntoResponse for ApiError {
-    fn into_response(self) -> Response {
+impl ApiError {
+    pub fn as_openai(&self) -> Value {
         let kind = match self.status {
             StatusCode::TOO_MANY_REQUESTS => "rate_limit_error",
             status if status.is_client_error() => "invalid_request_error",
             _ => "server_error",
         };
-        let error = json!({ "message": self.message, "type": kind, "param": null, "code": null });
-        (self.status, Json(json!({ "error": error }))).into_response()
+        json!({ "error": { "message": self.message, "type": kind, "param": null, "code": null } })
     }
+
+    pub fn as_ollama(&self) -> Value {
+        json!({ "error": self.message })
+    }
+}
+
+impl IntoResponse for ApiError {
+    fn into_response(self) -> Response {
+        let retry = (self.status == StatusCode::TOO_MANY_REQUESTS).then_some([(header::RETRY_AFTER, "2")]);
+        (self.status, retry, Extension(self.clone()), Json(self.as_openai())).into_response()
+    }
+}
+
+pub fn in_ollamas_shape(response: Response) -> Response {
+    let Some(body) = response.extensions().get().map(ApiError::as_ollama) else { return response };
+    response.map(|_| body.to_string().into())
 }

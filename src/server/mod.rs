@@ -1,13 +1,12 @@
-//! HTTP: the model in the shape of OpenAI's API, the review page, and metrics.
+//! HTTP: the model in the shapes of OpenAI's and Ollama's APIs, the review page, and metrics.
 
 mod access;
 mod cameras;
-mod chat;
 mod connections;
 mod error;
 mod events;
 mod metrics;
-mod request;
+mod model;
 
 use std::net::TcpListener;
 use std::sync::Arc;
@@ -19,16 +18,13 @@ use axum::http::{StatusCode, header};
 use axum::routing::{get, post, put};
 use axum::{Json, Router, middleware};
 use error::ApiError;
+pub use model::Checker;
 use serde_json::json;
-use tokio::sync::Semaphore;
 
 use crate::analyzer::Worker;
 use crate::station::Station;
 
-const MAX_BODY_BYTES: usize = 32 << 20;
 const MAX_FORM_BYTES: usize = 256 << 10;
-/// Requests being read, waiting or running. With the limit on a body, this bounds memory.
-const MAX_REQUESTS: usize = 16;
 
 /// Each one's path, type and content.
 const PAGE: [(&str, &str, &str); 6] = [
@@ -44,7 +40,6 @@ const PAGE: [(&str, &str, &str); 6] = [
 struct Shared {
     worker: Worker,
     station: Arc<Station>,
-    places: Arc<Semaphore>,
 }
 
 impl Shared {
@@ -58,7 +53,14 @@ impl Shared {
 }
 
 /// Serves until the process ends.
-pub fn serve(listener: TcpListener, entrance: Entrance, worker: Worker, station: Arc<Station>) -> Result<()> {
+pub fn serve(
+    listener: TcpListener,
+    entrance: Entrance,
+    worker: Worker,
+    checker: Checker,
+    station: Arc<Station>,
+) -> Result<()> {
+    let ready = get(async || Json(json!({ "status": "ok" })));
     let page = PAGE.into_iter().fold(Router::new(), |routes, (path, kind, content)| {
         routes.route(path, get(move || async move { ([(header::CONTENT_TYPE, kind)], content) }))
     });
@@ -76,13 +78,14 @@ pub fn serve(listener: TcpListener, entrance: Entrance, worker: Worker, station:
         .route("/api/camera/armed", put(cameras::arm))
         .route("/api/camera/shapes", put(cameras::reshape))
         .route("/metrics", get(metrics::metrics))
-        .route("/health", get(async || Json(json!({ "status": "ok" }))))
+        .route("/health", ready.clone())
+        .route("/readyz", ready)
         .layer(DefaultBodyLimit::max(MAX_FORM_BYTES))
-        .route("/v1/chat/completions", post(chat::complete).layer(DefaultBodyLimit::max(MAX_BODY_BYTES)))
+        .with_state(Shared { worker: worker.clone(), station })
+        .merge(model::routes(worker, checker))
         .fallback(async || {
             ApiError::new(StatusCode::NOT_FOUND, "the page is at /, and the model at /v1/chat/completions")
         })
-        .layer(middleware::from_fn_with_state(entrance, access::guard))
-        .with_state(Shared { worker, station, places: Arc::new(Semaphore::new(MAX_REQUESTS)) });
+        .layer(middleware::from_fn_with_state(entrance, access::guard));
     connections::serve(listener, routes, connections::LIMITS)
 }

@@ -3,6 +3,7 @@
 mod allocations;
 mod bad_input;
 mod check;
+mod clients;
 mod delivery;
 mod frigate;
 mod page;

@@ -1,34 +1,20 @@
 //! Writing an answer, a token at a time.
 
-use std::hash::{BuildHasher, RandomState};
 use std::ops::ControlFlow;
 use std::time::Instant;
 
-use candle_core::{Device, Tensor};
-use candle_transformers::generation::LogitsProcessor;
-use watchpost_kernels::Sight;
+use candle_core::Tensor;
+use watchpost_kernels::{KvCache, Sight};
 
+use super::grammar::Grammar;
 use super::prefill::Branch;
 use super::prompt::{Content, Prompt, Slot};
 use super::questions::log_total;
 use super::recall::Read;
-use super::{Cost, Image, Message, Model, Question};
+use super::sampling::Sampler;
+use super::stops::Stops;
+use super::{Cost, Image, Message, Model, Question, Sampling};
 use crate::{Error, Result};
-
-#[derive(Clone, Debug, Default)]
-pub struct Sampling {
-    /// None runs until the answer or the context ends.
-    pub max_tokens: Option<usize>,
-    /// Zero always takes the likeliest token.
-    pub temperature: f64,
-    pub top_p: Option<f64>,
-    /// None draws a new one.
-    pub seed: Option<u64>,
-    /// Never choose the token that ends the answer.
-    pub ignore_eos: bool,
-    /// Report each token's log probability, and those of this many of the likeliest.
-    pub top_logprobs: Option<usize>,
-}
 
 /// A token and its log probability under the model, before any temperature.
 #[derive(Clone, Debug, PartialEq)]
@@ -49,6 +35,12 @@ pub enum Finish {
     /// The model ended its answer, or the caller stopped it.
     Stop,
     Length,
+}
+
+impl Finish {
+    pub fn name(self) -> &'static str {
+        if self == Self::Stop { "stop" } else { "length" }
+    }
 }
 
 #[derive(Clone, Debug)]
@@ -89,60 +81,23 @@ impl Model {
         sampling: &Sampling,
         mut on_text: impl FnMut(&str) -> ControlFlow<()>,
     ) -> Result<Completion> {
-        let (length, next) = (prompt.slots.len(), prompt.next);
-        let limit = sampling.max_tokens.unwrap_or(usize::MAX).min(self.context() - length);
-        let (decoder, mut cost, pause) = (&self.network.text, prompt.cost(), &mut || on_text(""));
-        let unanswered = |cost| Completion { text: String::new(), tokens: Vec::new(), finish: Finish::Stop, cost };
-        let Some(tiles) = self.see(&prompt, &mut cost, pause)? else { return Ok(unanswered(cost)) };
+        let (decoder, length, pause) = (&self.network.text, prompt.slots.len(), &mut || on_text(""));
+        let grammar =
+            sampling.schema.as_ref().map(|schema| self.vocabulary.grammars(decoder.layout.tokens)?.start(schema));
+        let grammar = grammar.transpose()?;
+        let mut answer =
+            Completion { text: String::new(), tokens: Vec::new(), finish: Finish::Stop, cost: prompt.cost() };
+        let Some(tiles) = self.see(&prompt, &mut answer.cost, pause)? else { return Ok(answer) };
         // The last token is read anew, for the state after it.
         let known = self.recall().take_prefix(&prompt.slots[..length - 1], &tiles);
         let mut cache = known.map_or_else(|| decoder.empty_cache(), |known| known.cache);
         let whole = [Branch { shared: 0, end: length }];
-        let mut state = self.prefill((&prompt.slots, &tiles), &whole, &mut cache, &mut cost, pause)?;
-        if state.is_none() {
-            return Ok(unanswered(cost));
-        }
+        let state = self.prefill((&prompt.slots, &tiles), &whole, &mut cache, &mut answer.cost, pause)?;
+        let Some(state) = state else { return Ok(answer) };
 
-        let _span = tracing::debug_span!("decode").entered();
-        let began = Instant::now();
-        let seed = sampling.seed.unwrap_or_else(|| RandomState::new().hash_one(()));
-        // The sampler reads a share of zero as no limit, where it should leave only the likeliest token.
-        let top_p = sampling.top_p.map(|share| share.max(f64::from(f32::EPSILON)));
-        let mut sampler = LogitsProcessor::new(seed, Some(sampling.temperature), top_p);
-        let mut text_of = self.vocabulary.text_stream();
-        let mut answer = Completion { finish: Finish::Length, ..unanswered(cost) };
-        for count in 1..=limit {
-            let last = state.take().ok_or_else(|| Error::inference("the decoder gave no state"))?;
-            let scores = decoder.logits(&self.cpu, &last)?;
-            let mut allowed = scores.clone();
-            for &end in self.vocabulary.ends.iter().filter(|&&end| sampling.ignore_eos && (end as usize) < scores.len())
-            {
-                allowed[end as usize] = f32::NEG_INFINITY;
-            }
-            let id = sampler.sample(&Tensor::from_vec(allowed, scores.len(), &Device::Cpu)?)?;
-            answer.cost.output_tokens = count;
-            if self.vocabulary.ends.contains(&id) {
-                answer.finish = Finish::Stop;
-                break;
-            }
-            if let Some(top) = sampling.top_logprobs {
-                answer.tokens.push(self.chances(&scores, id, top)?);
-            }
-            let text = text_of(id)?;
-            // Where the template ends in a colon, answers begin with a space.
-            let text = if answer.text.is_empty() { text.trim_start() } else { &text };
-            answer.text += text;
-            if on_text(text).is_break() {
-                answer.finish = Finish::Stop;
-                break;
-            }
-            if count < limit {
-                let token =
-                    self.embed(&[Slot { content: Content::Token(id), position: [next + count - 1; 3] }], &[])?;
-                let sight = [Sight { row: 0, shared: 0, own: 0..length + count }];
-                state = decoder.forward(&self.cpu, &mut cache, token, &sight, &sight)?;
-            }
-        }
+        let (_span, began) = (tracing::debug_span!("decode").entered(), Instant::now());
+        let pen = Pen { model: self, sampling, grammar, cache: &mut cache, state, position: prompt.next };
+        pen.write(&mut answer, on_text)?;
         answer.cost.decode = began.elapsed();
         let tiles = tiles.iter().map(|tile| tile.digest).collect();
         self.recall().keep_prompt(Read { slots: prompt.slots, tiles, cache });
@@ -159,5 +114,83 @@ impl Model {
         let (likeliest, _, _) = ids.select_nth_unstable_by(top.min(logits.len() - 1), likelier_first);
         likeliest.sort_unstable_by(likelier_first);
         Ok(Token { chosen: chance(chosen)?, likeliest: likeliest.iter().copied().map(chance).collect::<Result<_>>()? })
+    }
+}
+
+/// Writes on from a prompt that has been read.
+struct Pen<'a> {
+    model: &'a Model,
+    sampling: &'a Sampling,
+    grammar: Option<Grammar<'a>>,
+    cache: &'a mut [KvCache],
+    /// After the last token that was read, and the position of the next.
+    state: Tensor,
+    position: usize,
+}
+
+impl Pen<'_> {
+    fn read(&mut self, ids: &[u32]) -> Result<()> {
+        let (Model { network, cpu, .. }, known) = (self.model, self.cache[0].tokens());
+        let slot = |(&id, position)| Slot { content: Content::Token(id), position: [position; 3] };
+        let tokens = self.model.embed(&ids.iter().zip(self.position..).map(slot).collect::<Vec<_>>(), &[])?;
+        let sights: Vec<Sight> = (0..ids.len()).map(|row| Sight { row, shared: 0, own: 0..known + row + 1 }).collect();
+        let state = network.text.forward(cpu, self.cache, tokens, &sights, &sights[ids.len() - 1..])?;
+        self.state = state.ok_or_else(|| Error::inference("the decoder gave no state"))?;
+        self.position += ids.len();
+        Ok(())
+    }
+
+    /// `logits`, less the tokens that may not come next.
+    fn allowed(&mut self, mut logits: Vec<f32>, written: &[u32], left: usize) -> Result<Vec<f32>> {
+        if let Some(grammar) = &mut self.grammar {
+            grammar.restrict(&mut logits, written, left)?;
+        } else if self.sampling.ignore_eos {
+            for &end in &self.model.vocabulary.ends {
+                logits.get_mut(end as usize).into_iter().for_each(|logit| *logit = f32::NEG_INFINITY);
+            }
+        }
+        Ok(logits)
+    }
+
+    fn write(mut self, answer: &mut Completion, mut on_text: impl FnMut(&str) -> ControlFlow<()>) -> Result<()> {
+        let (model, sampling) = (self.model, self.sampling);
+        let limit = sampling.max_tokens.unwrap_or(usize::MAX).clamp(1, model.context() - answer.cost.input_tokens);
+        let (mut sampler, mut stops) = (Sampler::new(sampling), Stops::new(&sampling.stop));
+        let (mut text_of, mut written, mut begun) = (model.vocabulary.text_stream(), Vec::new(), false);
+        answer.finish = loop {
+            let (first, logits) = (written.len(), model.network.text.logits(&model.cpu, &self.state)?);
+            let id = sampler.choose(self.allowed(logits.clone(), &written, limit - first)?, &written)?;
+            written.push(id);
+            if model.vocabulary.ends.contains(&id) {
+                break Finish::Stop;
+            }
+            if let Some(top) = sampling.top_logprobs {
+                answer.tokens.push(model.chances(&logits, id, top)?);
+            }
+            if let Some(grammar) = &mut self.grammar {
+                written.extend(grammar.advance(id, sampling.top_logprobs.is_none())?);
+            }
+            let whole = written.len() <= limit && self.grammar.as_ref().is_some_and(Grammar::is_whole);
+            written.truncate(limit);
+            let text = written[first..].iter().map(|&id| text_of(id)).collect::<Result<String>>()?;
+            // Where the template ends in a colon, answers begin with a space.
+            let text = if begun { &text } else { text.trim_start() };
+            begun |= !text.is_empty();
+            let (text, stopped) = stops.pass(text);
+            answer.text += &text;
+            if on_text(&text).is_break() || stopped || whole {
+                break Finish::Stop;
+            } else if written.len() >= limit {
+                break Finish::Length;
+            }
+            self.read(&written[first..])?;
+        };
+        answer.cost.output_tokens = written.len();
+        let rest = stops.rest();
+        if !rest.is_empty() {
+            answer.text += &rest;
+            let _ = on_text(&rest);
+        }
+        Ok(())
     }
 }

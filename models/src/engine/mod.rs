@@ -2,20 +2,24 @@
 
 mod footprint;
 mod generate;
+mod grammar;
 mod prefill;
 mod prompt;
 mod questions;
 mod recall;
+mod sampling;
+mod stops;
 mod vocabulary;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 pub use footprint::Footprint;
-pub use generate::{Completion, Finish, Sampling, Token, TokenChance};
+pub use generate::{Completion, Finish, Token, TokenChance};
 pub use prompt::{Image, Message, Part, Role};
 pub use questions::{Answers, Question};
 use recall::Recall;
+pub use sampling::{Penalties, Sampling};
 pub(crate) use vocabulary::Vocabulary;
 use watchpost_kernels::Cpu;
 use watchpost_kernels::pixels::View;

@@ -1,8 +1,11 @@
 //! The tokenizer and the chat template.
 
+use std::sync::{Arc, OnceLock};
+
 use serde::Deserialize;
 use tokenizers::Tokenizer;
 
+use super::grammar::Grammars;
 use crate::pack::{Part, Weights};
 use crate::{Error, Result};
 
@@ -28,7 +31,9 @@ const TEMPLATE_FUEL: u64 = 10_000_000;
 
 pub struct Vocabulary {
     /// Reads special tokens as plain text, so nothing that a user writes can become one.
-    tokenizer: Tokenizer,
+    tokenizer: Arc<Tokenizer>,
+    /// Made when first needed, as it takes time and memory.
+    grammars: OnceLock<Grammars>,
     special: Vec<(String, u32)>,
     templates: minijinja::Environment<'static>,
     /// The tokens that end an answer.
@@ -66,7 +71,16 @@ impl Vocabulary {
             Ids::One(id) => vec![id],
             Ids::Several(ids) => ids,
         };
-        Ok(Self { tokenizer, special, templates, ends })
+        Ok(Self { tokenizer: tokenizer.into(), grammars: OnceLock::new(), special, templates, ends })
+    }
+
+    /// For a model with so many `tokens`.
+    pub(super) fn grammars(&self, tokens: usize) -> Result<&Grammars> {
+        if let Some(grammars) = self.grammars.get() {
+            return Ok(grammars);
+        }
+        let grammars = Grammars::new(self.tokenizer.clone(), tokens, &self.ends)?;
+        Ok(self.grammars.get_or_init(|| grammars))
     }
 
     pub fn render(&self, messages: &serde_json::Value) -> Result<String> {

@@ -3,11 +3,12 @@ use std::sync::LazyLock;
 
 use image::RgbImage;
 use serde::Deserialize;
+use serde_json::json;
 use watchpost_kernels::Cpu;
 use watchpost_kernels::pixels::{Colour, Format, Levels, Picture, Plane, Size};
 use watchpost_models::{
-    Completion, Detail, Detector, Error, Finish, Image, Library, Message, Model, Part, Question, Role, Sampling,
-    catalog,
+    Completion, Detail, Detector, Error, Finish, Image, Library, Message, Model, Part, Penalties, Question, Role,
+    Sampling, catalog,
 };
 
 static MODEL: LazyLock<Model> = LazyLock::new(load);
@@ -199,6 +200,45 @@ fn sampling_follows_its_settings() {
 
     let endless = answer(&messages, Sampling { ignore_eos: true, ..tokens(40) }).unwrap();
     assert_eq!((endless.cost.output_tokens, endless.tokens.len(), endless.finish), (40, 40, Finish::Length));
+}
+
+/// A high temperature makes the model as wayward as it can be.
+#[test]
+fn an_answer_follows_its_schema_and_ends_within_its_tokens() {
+    let item = json!({ "type": "object", "properties": { "b": { "type": "string" }, "a": { "enum": ["é", 7] } }, "required": ["b", "a"] });
+    let schema = json!({ "properties": { "z": { "type": "array", "items": item }, "n": { "type": "integer" } }, "required": ["z", "n"], "type": "object" });
+    for (seed, limit) in (0..12).zip([16, 30, 60].into_iter().cycle()) {
+        let settings = Sampling {
+            max_tokens: Some(limit),
+            temperature: if seed < 3 { 0.0 } else { 1.5 },
+            seed: Some(seed),
+            schema: schema.as_object().cloned(),
+            top_logprobs: (seed % 4 == 3).then_some(0),
+            ..Sampling::default()
+        };
+        let found = answer(&[Message::about(&[], "List many animals.")], settings).unwrap();
+        assert!(found.finish == Finish::Stop && found.cost.output_tokens <= limit, "{seed}: {}", found.text);
+        let value: serde_json::Value = serde_json::from_str(&found.text).unwrap();
+        let fits = |item: &serde_json::Value| item["b"].is_string() && (item["a"] == "é" || item["a"] == 7);
+        assert!(
+            found.text.starts_with(r#"{"z": ["#)
+                && value["z"].as_array().unwrap().iter().all(fits)
+                && value["n"].is_number()
+        );
+    }
+}
+
+#[test]
+fn a_string_that_loops_is_closed() {
+    let schema = json!({ "type": "string" }).as_object().cloned();
+    // Negative penalties reward every repeat.
+    let penalties = Penalties { presence: -2.0, frequency: -2.0, repeat: None };
+    let found = answer(
+        &[Message::about(&[], "Tell a story.")],
+        Sampling { schema, penalties, max_tokens: Some(400), ..Sampling::default() },
+    );
+    let Completion { text, cost, .. } = found.unwrap();
+    assert!(serde_json::from_str::<String>(&text).is_ok() && (24..200).contains(&cost.output_tokens), "{text}");
 }
 
 #[test]

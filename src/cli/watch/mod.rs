@@ -46,7 +46,7 @@ struct Run<'a> {
     outlet: Outlet,
     entrance: Option<Entrance>,
     /// For sources on the command line it is loaded once one has opened, so that a mistyped one does not wait for a download.
-    pipeline: OnceLock<Option<Pipeline>>,
+    pipeline: OnceLock<Option<Arc<Pipeline>>>,
     stop: Arc<AtomicBool>,
     /// Sources that have not yet failed to open. When none is left there is nothing to wait for.
     hopeful: AtomicUsize,
@@ -157,15 +157,17 @@ impl Run<'_> {
 
     fn pipeline(&self) -> Option<&Pipeline> {
         let start = || {
-            let pipeline = self.app.pipeline(&self.station)?;
+            let pipeline = Arc::new(self.app.pipeline(&self.station)?);
             let stop = self.stop.clone();
             // The first signal lets open events end. A second does not wait.
             ctrlc::set_handler(move || _ = stop.swap(true, SeqCst).then(|| std::process::exit(130)))?;
             if let Some(entrance) = self.entrance.clone() {
                 let (worker, station) = (pipeline.worker().clone(), self.station.clone());
                 let listener = self.app.listen(&entrance, &worker)?;
+                let shared = pipeline.clone();
+                let checker = self.app.checker(move || Ok(shared.clone()));
                 let serve = move || {
-                    server::serve(listener, entrance, worker, station)
+                    server::serve(listener, entrance, worker, checker, station)
                         .inspect_err(|error| tracing::error!("the server stopped: {error:#}"))
                 };
                 thread::Builder::new().name("server".into()).spawn(serve).context("cannot start the server")?;
@@ -177,6 +179,6 @@ impl Run<'_> {
             self.app.console.fail(error);
             self.stop.store(true, SeqCst);
         };
-        self.pipeline.get_or_init(|| start().map_err(give_up).ok()).as_ref()
+        self.pipeline.get_or_init(|| start().map_err(give_up).ok()).as_deref()
     }
 }

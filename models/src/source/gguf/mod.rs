@@ -134,7 +134,9 @@ impl Source {
         let ([mut config, preprocessing], deep) = (projector.vision_configs(family)?, projector.deep_layers()?);
         (config["model_type"], config["text_config"]) = (json!(family), model.text_config()?);
         let documents = [("config.json", config), ("preprocessor_config.json", preprocessing)];
-        for (name, document) in documents.into_iter().chain(model.tokenizer_documents()?) {
+        for (name, mut document) in documents.into_iter().chain(model.tokenizer_documents()?) {
+            // Its hash must not depend on the order in which it was built.
+            document.sort_all_objects();
             self.documents.insert(name, document.to_string().into());
         }
 
