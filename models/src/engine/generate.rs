@@ -16,6 +16,9 @@ use super::stops::Stops;
 use super::{Cost, Image, Message, Model, Question, Sampling};
 use crate::{Error, Result};
 
+/// With no limit given, JSON is brought to a close within so many tokens.
+const USUAL_JSON_TOKENS: usize = 1024;
+
 /// A token and its log probability under the model, before any temperature.
 #[derive(Clone, Debug, PartialEq)]
 pub struct TokenChance {
@@ -154,7 +157,8 @@ impl Pen<'_> {
 
     fn write(mut self, answer: &mut Completion, mut on_text: impl FnMut(&str) -> ControlFlow<()>) -> Result<()> {
         let (model, sampling) = (self.model, self.sampling);
-        let limit = sampling.max_tokens.unwrap_or(usize::MAX).clamp(1, model.context() - answer.cost.input_tokens);
+        let usual = if self.grammar.is_some() { USUAL_JSON_TOKENS } else { usize::MAX };
+        let limit = sampling.max_tokens.unwrap_or(usual).clamp(1, model.context() - answer.cost.input_tokens);
         let (mut sampler, mut stops) = (Sampler::new(sampling), Stops::new(&sampling.stop));
         let (mut text_of, mut written, mut begun) = (model.vocabulary.text_stream(), Vec::new(), false);
         answer.finish = loop {

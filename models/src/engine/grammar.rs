@@ -66,14 +66,37 @@ impl Grammars {
     }
 
     pub fn start(&self, schema: &Map<String, Value>) -> Result<Grammar<'_>> {
-        // Free white space would let a small model write nothing else.
-        let (item_separator, key_separator, mut schema) = (", ".into(), ": ".into(), schema.clone().into());
-        JsonCompileOptions { item_separator, key_separator, whitespace_flexible: false, ..Default::default() }
-            .apply_to(&mut schema);
-        let parser = self.0.create_parser(TopLevelGrammar::from_json_schema(schema)).map_err(unusable)?;
+        let compile = |mut schema| {
+            // Free white space would let a small model write nothing else.
+            let (item_separator, key_separator) = (", ".into(), ": ".into());
+            JsonCompileOptions { item_separator, key_separator, whitespace_flexible: false, ..Default::default() }
+                .apply_to(&mut schema);
+            self.0.create_parser(TopLevelGrammar::from_json_schema(schema))
+        };
+        let mut closed = schema.clone().into();
+        close_objects(&mut closed);
+        // Objects that a schema merges cannot each be closed.
+        let parser = compile(closed).or_else(|_| compile(schema.clone().into())).map_err(unusable)?;
         let place =
             Place { matcher: Matcher::new(Ok(parser)), trie: self.0.tok_env().tok_trie(), within: Within::Structure };
-        Ok(Grammar { place, to_close: 0, next_measure: 0, closing: false })
+        Ok(Grammar { place, to_close: 0, next_measure: 0, closing: false, stuck: false })
+    }
+}
+
+/// Allows no keys besides those that an object lists, unless it says so. A small model would make up more for ever.
+fn close_objects(schema: &mut Value) {
+    if schema["type"] == "object" && schema["properties"].is_object() && schema["additionalProperties"].is_null() {
+        schema["additionalProperties"] = false.into();
+    }
+    for (keyword, inner) in schema.as_object_mut().into_iter().flatten() {
+        match (keyword.as_str(), inner) {
+            ("properties" | "$defs" | "definitions", Value::Object(named)) => {
+                named.values_mut().for_each(close_objects)
+            }
+            ("anyOf" | "prefixItems", Value::Array(listed)) => listed.iter_mut().for_each(close_objects),
+            ("items" | "additionalProperties", inner) => close_objects(inner),
+            _ => {}
+        }
     }
 }
 
@@ -121,13 +144,13 @@ impl Place<'_> {
         bytes.iter().filter_map(|&byte| self.trie.token_id(&[byte])).find(|&id| allowed.is_allowed(id))
     }
 
-    /// The token that ends the value that is being written, if it may end here.
+    /// The token that ends what is being written, if it may end here.
     fn closer(&self, allowed: &SimpleVob) -> Option<u32> {
         match self.within {
             _ if allowed.is_allowed(self.trie.eos_token()) => Some(self.trie.eos_token()),
             Within::Structure => self.first_of(b"]},", allowed),
             Within::String => self.first_of(b"\"", allowed),
-            Within::Escape => None,
+            Within::Escape => self.first_of(b"n", allowed),
         }
     }
 
@@ -158,6 +181,8 @@ pub(super) struct Grammar<'a> {
     /// In tokens written.
     next_measure: usize,
     closing: bool,
+    /// From a loop until the end of its string.
+    stuck: bool,
 }
 
 impl Grammar<'_> {
@@ -170,9 +195,13 @@ impl Grammar<'_> {
             self.closing = left <= self.to_close + self.to_close / 4 + MEASURE_EVERY / 2;
         }
         let allowed = self.place.matcher.compute_mask().map_err(unusable)?;
-        let only = self.place.closer(&allowed).filter(|_| self.closing || loops(written));
+        self.stuck = loops(written) || (self.stuck && self.place.within != Within::Structure);
+        let only = self.place.closer(&allowed).filter(|_| self.closing || self.stuck);
+        // A token such as `{"` leaves no chance to close what it opens.
+        let digs = |id| self.place.trie.token(id).iter().rev().skip(1).any(|byte| b"{[".contains(byte));
+        let shallow = self.closing && self.place.within == Within::Structure && allowed.iter().any(|id| !digs(id));
         for (id, logit) in (0..).zip(logits) {
-            if !allowed.is_allowed(id) || only.is_some_and(|only| only != id) {
+            if !allowed.is_allowed(id) || only.is_some_and(|only| only != id) || (shallow && digs(id)) {
                 *logit = f32::NEG_INFINITY;
             }
         }

@@ -16,7 +16,7 @@ const REPEAT_WINDOW: usize = 64;
 
 #[derive(Clone, Debug, Default)]
 pub struct Sampling {
-    /// At least one is written. None runs until the answer or the context ends.
+    /// At least one is written. Without it and a schema, the answer runs until it or the context ends.
     pub max_tokens: Option<usize>,
     /// Zero always takes the likeliest token.
     pub temperature: f64,

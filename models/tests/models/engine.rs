@@ -224,7 +224,31 @@ fn an_answer_follows_its_schema_and_ends_within_its_tokens() {
             found.text.starts_with(r#"{"z": ["#)
                 && value["z"].as_array().unwrap().iter().all(fits)
                 && value["n"].is_number()
+                && value.as_object().unwrap().len() == 2
         );
+    }
+}
+
+#[test]
+fn free_json_and_merged_objects_end_within_their_tokens() {
+    let part =
+        |name: &str| json!({ "type": "object", "properties": { name: { "type": "integer" } }, "required": [name] });
+    let merged = json!({ "$defs": { "a": part("a") }, "allOf": [{ "$ref": "#/$defs/a" }, part("b")] });
+    let free =
+        json!({ "type": "object", "properties": { "a": { "type": "object" }, "b": {} }, "required": ["a", "b"] });
+    for (seed, schema) in (0..12).zip([&free, &free, &merged].into_iter().cycle()) {
+        let prompt = if seed % 2 == 0 {
+            r#"Go on: {"a": {"a": {"a": {"a": {"a":"#
+        } else {
+            r#"Go on: {"a": {"a": "\"\"\"\"\"\"#
+        };
+        // Negative penalties reward every repeat.
+        let penalties = Penalties { presence: -2.0, frequency: -1.0, repeat: None };
+        let (schema, seed) = (schema.as_object().cloned(), Some(seed));
+        let settings =
+            Sampling { schema, penalties, temperature: 1.0, seed, max_tokens: Some(32), ..Sampling::default() };
+        let text = answer(&[Message::about(&[], prompt)], settings).unwrap().text;
+        assert!(serde_json::from_str::<serde_json::Value>(&text).is_ok_and(|value| value.get("b").is_some()), "{text}");
     }
 }
 
