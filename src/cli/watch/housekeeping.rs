@@ -19,6 +19,15 @@ fn return_freed_memory() {
     }
 }
 
+/// With a few threads for each camera, half-used huge pages would add a tenth to the peak memory.
+pub(super) fn shun_huge_pages() {
+    #[cfg(target_os = "linux")]
+    // SAFETY: it takes no pointer, and changes only the size of the pages that the kernel gives this process.
+    unsafe {
+        libc::prctl(libc::PR_SET_THP_DISABLE, 1usize, 0usize, 0usize, 0usize);
+    }
+}
+
 impl Run<'_> {
     pub(super) fn tidy(&self) {
         self.app.tidy(&self.station.store, self.outlet.recover());

@@ -58,6 +58,9 @@ impl Watch {
         let cameras = app.config.cameras(&self.sources)?;
         let (live, files): (Vec<&Camera>, Vec<&Camera>) = cameras.iter().partition(|camera| camera.source.is_live());
         ensure!(live.len() <= MAX_LIVE_CAMERAS, "at most {MAX_LIVE_CAMERAS} cameras can be watched at once");
+        if live.len() > 1 {
+            housekeeping::shun_huge_pages();
+        }
         let entrance =
             self.listen.or(app.config.listen).map(|address| Entrance::new(address, &app.config)).transpose()?;
         let theirs = if self.sources.is_empty() { app.config.frigate_cameras() } else { Vec::new() };
