@@ -11,9 +11,10 @@ pub enum Error {
     Record(String),
 }
 
-/// What went wrong with a sink, and what to do about it.
-#[derive(Debug, PartialEq, Eq)]
-pub(crate) struct Fault {
+/// What went wrong with another service, and what to do about it.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{cause} ({remedy})")]
+pub struct Fault {
     pub cause: String,
     pub remedy: &'static str,
 }

@@ -19,7 +19,9 @@ mod worker;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-pub use error::Error;
+pub use error::{Error, Fault};
+pub use http::Target;
+pub use http::client::fault as http_fault;
 pub use notifier::{Notifier, check};
 pub use settings::{Mqtt, Ntfy, Secret, Settings, Station, Webhook};
 use sha2::{Digest, Sha256};

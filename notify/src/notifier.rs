@@ -56,7 +56,7 @@ pub fn check(settings: &Settings) -> Vec<(String, Result<(), Error>)> {
         let result = sink.and_then(|sink| {
             match sink {
                 Sink::Mqtt(broker) => broker.check(),
-                Sink::Http(endpoint) => endpoint.check(),
+                Sink::Http(endpoint) => endpoint.target.check(),
             }
             .map_err(|fault| fault.at(&name))
         });
