@@ -58,6 +58,11 @@ impl Detector {
         self.network.identity()
     }
 
+    /// Whether it has a class for what a track of `kind` is a track of.
+    pub fn knows(&self, kind: Kind) -> bool {
+        self.kinds.iter().flatten().any(|known| known.subject() == kind.subject())
+    }
+
     pub fn scaled_size(&self, crop: Rect, side: usize) -> Size {
         self.network.scaled_size(crop.size(), side)
     }

@@ -86,6 +86,13 @@ impl Region {
         Self::new([across(part.left), down(part.top), across(part.right), down(part.bottom)])
     }
 
+    /// The reverse of [`Region::part`], cut to this region's edges.
+    pub fn measure(self, other: Self) -> Self {
+        let (across, down) = (|x| (x - self.left) / self.width(), |y| (y - self.top) / self.height());
+        let edges = [across(other.left), down(other.top), across(other.right), down(other.bottom)];
+        Self::new(edges.map(|edge: f32| edge.clamp(0.0, 1.0)))
+    }
+
     fn common_area(self, other: Self) -> f32 {
         let width = self.right.min(other.right) - self.left.max(other.left);
         width.max(0.0) * (self.bottom.min(other.bottom) - self.top.max(other.top)).max(0.0)
@@ -168,6 +175,7 @@ mod tests {
         assert!(!first.overlaps(second) && both.overlaps(second));
         assert_eq!([both.area(), first.share_in(both), first.likeness(Region::WHOLE)], [0.75, 1.0, 0.25]);
         assert_eq!(second.part(first), Region::new([0.5, 0.25, 0.75, 0.5]));
+        assert_eq!([second.measure(second.part(first)), second.measure(both)], [first, Region::WHOLE]);
     }
 
     #[test]

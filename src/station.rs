@@ -6,6 +6,7 @@ use std::sync::{Arc, Mutex, MutexGuard};
 use anyhow::Result;
 use serde::Serialize;
 
+use crate::analyzer::Accounts;
 use crate::config::Config;
 use crate::evidence::Shot;
 use crate::lock;
@@ -59,6 +60,12 @@ pub struct Station {
     cameras: BTreeMap<String, Mutex<CameraState>>,
     /// Whether the cameras are those of the config, rather than of the command line.
     pub configured: bool,
+}
+
+impl Accounts for Station {
+    fn charge(&self, analyzer: &str, month: &str, usd: f64, cap: Option<f64>) -> Result<bool> {
+        self.store.charge(analyzer, month, usd, cap)
+    }
 }
 
 impl Station {

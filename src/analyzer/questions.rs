@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 
 use watchpost_models::{Cost, Image, Model, Question};
 
-use super::Reading;
+use super::{Reading, Witness};
 use crate::kind::Kind;
 
 /// Changes with any question or word, since calibrations are fitted to them.
@@ -104,6 +104,11 @@ impl Topic {
         }
     }
 
+    /// Those of each meaning in turn.
+    pub(super) fn words(self) -> impl Iterator<Item = &'static str> {
+        self.choices().iter().flat_map(|(_, words)| *words).copied()
+    }
+
     /// All that the judgement of `kind` needs.
     pub fn about(kind: Kind) -> Vec<Self> {
         match kind {
@@ -151,12 +156,11 @@ impl Questions {
     }
 
     pub fn ask(&self, model: &Model, image: Image, topics: &[Topic]) -> watchpost_models::Result<(Reading, Cost)> {
-        let words = |topic: &Topic| topic.choices().iter().flat_map(|(_, words)| *words).copied().collect();
-        let words: Vec<Vec<&str>> = topics.iter().map(words).collect();
+        let words: Vec<Vec<&str>> = topics.iter().map(|topic| topic.words().collect()).collect();
         let texts = topics.iter().map(|&topic| self.text(topic));
         let questions: Vec<_> =
             texts.zip(&words).map(|((text, opening), words)| Question { text, opening, words }).collect();
         let answers = model.weigh(&[image], &questions)?;
-        Ok((Reading::new(topics, answers.logprobs), answers.cost))
+        Ok((Reading::new(Witness::LOCAL, topics, answers.logprobs), answers.cost))
     }
 }

@@ -2,23 +2,27 @@
 
 use std::collections::BTreeMap;
 
-use super::Topic;
+use super::{Topic, Witness};
 use crate::kind::Kind;
+use crate::validation::Signal;
 
 /// Log odds are cut off here, where the model's yes/no margins also level out.
-const MAX_LOG_ODDS: f32 = 5.0;
+pub const MAX_LOG_ODDS: f32 = 5.0;
+/// The share of a meaning that was stated, which is enough to reach that limit.
+const STATED_SHARE: f32 = 0.995;
 
 /// Pictures of nothing burning score about this much lower on that question than on the one for fire or smoke.
 const BURNING_OFFSET: f32 = 1.0;
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug)]
 pub struct Reading {
+    witness: Witness,
     /// For each topic, the share of each meaning.
     shares: BTreeMap<Topic, Vec<(&'static str, f32)>>,
 }
 
 impl Reading {
-    pub(super) fn new(topics: &[Topic], logprobs: Vec<Vec<f32>>) -> Self {
+    pub(super) fn new(witness: Witness, topics: &[Topic], logprobs: Vec<Vec<f32>>) -> Self {
         let shares = |(&topic, logprobs): (&Topic, Vec<f32>)| {
             let peak = logprobs.iter().copied().fold(f32::MIN, f32::max);
             let mut chances = logprobs.iter().map(|logprob| (logprob - peak).exp());
@@ -31,7 +35,20 @@ impl Reading {
                     .collect(),
             )
         };
-        Self { shares: topics.iter().zip(logprobs).map(shares).collect() }
+        Self { witness, shares: topics.iter().zip(logprobs).map(shares).collect() }
+    }
+
+    /// From the meaning that was said for each topic, or None for "unsure".
+    pub(super) fn stated(witness: Witness, said: impl Iterator<Item = (Topic, Option<&'static str>)>) -> Self {
+        let shares = |(topic, said): (Topic, Option<&'static str>)| match said {
+            Some(said) => {
+                let rest = (1.0 - STATED_SHARE) / (topic.choices().len() - 1) as f32;
+                let share = |&(name, _): &(&'static str, _)| (name, if name == said { STATED_SHARE } else { rest });
+                Some((topic, topic.choices().iter().map(share).collect()))
+            }
+            None => matches!(topic, Topic::Is(_)).then(|| (topic, vec![("yes", 0.5), ("no", 0.5)])),
+        };
+        Self { witness, shares: said.filter_map(shares).collect() }
     }
 
     fn log_odds(&self, topic: Topic, counts: impl Fn(&str) -> bool) -> Option<f32> {
@@ -56,6 +73,7 @@ impl Reading {
             Kind::Wildlife => {
                 self.log_odds(Topic::Species, |name| !["dog", "cat", "livestock", "insect"].contains(&name))
             }
+            Kind::Fall | Kind::Fire if self.witness.stated => yes,
             // Asked outright, it says yes too readily of someone who bends down, or who lies on a bed.
             Kind::Fall => {
                 let lying = self.log_odds(Topic::Posture, |name| name == "lying")?;
@@ -68,6 +86,11 @@ impl Reading {
             }
             _ => yes,
         }
+    }
+
+    /// With the `detector`'s score, and no rise yet.
+    pub fn signal(&self, kind: Kind, detector: Option<f32>) -> Option<Signal> {
+        Some(Signal { margin: self.margin(kind)?, detector, rise: None, witness: self.witness })
     }
 
     /// For every kind that was asked about.

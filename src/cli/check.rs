@@ -20,7 +20,7 @@ pub struct Check {
     /// Make a record for each picture, in order, going on past any that cannot be opened
     #[arg(long)]
     each: bool,
-    /// Use the masks, zones and place of this camera in --config
+    /// Use the masks, zones, place and analyzers of this camera in --config
     #[arg(long, value_name = "NAME")]
     camera: Option<String>,
     /// The same view with nothing happening, to hold kinds with no calibration against
@@ -44,6 +44,7 @@ impl Check {
         let (quiet, station) = (self.quiet.as_ref().map(open_quiet).transpose()?, app.station([], false)?);
         let outlet = app.outlet(&station)?;
         station.store.expire_now().unwrap_or_else(|error| app.console.note(format_args!("{error:#}")));
+        let route = camera.as_ref().map(|view| view.route.clone()).unwrap_or_default();
         // Loaded once a picture has opened, so that a mistyped name does not wait for a download.
         let mut loaded = None;
         let mut bar = None;
@@ -57,7 +58,7 @@ impl Check {
             };
             let pipeline = match &loaded {
                 Some(pipeline) => pipeline,
-                None => &*loaded.insert(app.pipeline(&station)?),
+                None => &*loaded.insert(app.pipeline(&station, std::slice::from_ref(&route))?),
             };
             let bar = bar.get_or_insert_with(|| app.console.bar("checking", self.frames.len() as u64, "{pos}/{len}"));
             let view = camera

@@ -13,6 +13,7 @@ use watchpost_models::{Error, Library};
 
 use super::App;
 use super::loading::Choice;
+use crate::analyzer::{RemoteSettings, Route, this_month};
 use crate::server::Entrance;
 use crate::store::Store;
 
@@ -42,10 +43,11 @@ fn plugins() -> Result<Finding> {
 }
 
 /// Loads them, and downloads nothing.
-fn models(app: &App) -> Result<Finding> {
+fn models(app: &App, routes: &[Route]) -> Result<Finding> {
+    let local = routes.is_empty() || app.config.listen.is_some() || routes.iter().any(Route::needs_local_model);
     let library = Library::from_env()?;
     let detector = watchpost_models::catalog::find(app.detector_name()).ok().map(Choice::Catalog);
-    for choice in detector.into_iter().chain([app.choose_model(&library, None)?]) {
+    for choice in detector.into_iter().chain(local.then(|| app.choose_model(&library, None)).transpose()?) {
         match app.open(&library, choice) {
             Err(error) if matches!(error.downcast_ref(), Some(Error::NotInstalled { .. })) => {
                 return Ok(Warning(error.to_string()));
@@ -53,14 +55,30 @@ fn models(app: &App) -> Result<Finding> {
             opened => opened?,
         };
     }
-    let model = app.model()?;
-    let detector = app.detector(model.cpu())?.map_or("no detector".into(), |detector| detector.identity().name.clone());
-    Ok(Fine(format!(
-        "{} loads with {detector}, on {} and {} threads",
-        model.identity().name,
-        model.cpu().isa(),
-        model.cpu().threads()
-    )))
+    let (model, cpu) = (local.then(|| app.model()).transpose()?, app.cpu()?);
+    let detector = app.detector(&cpu)?.map_or("no detector".into(), |detector| detector.identity().name.clone());
+    let loaded = match model {
+        Some(model) => format!("{} loads with {detector}", model.identity().name),
+        None => format!("no camera needs a local model, and {detector} loads"),
+    };
+    Ok(Fine(format!("{loaded}, on {} and {} threads", cpu.isa(), cpu.threads())))
+}
+
+/// Sends no picture, and so cannot tell whether the key or the model is right.
+fn analyzer(app: &App, RemoteSettings { name, provider, prices, .. }: RemoteSettings) -> Result<Finding> {
+    provider.check()?;
+    let reached = format!("{} is there", provider.endpoint());
+    let Some(prices) = prices else {
+        return Ok(Fine(format!("{reached}; it has no prices, so no spending is counted")));
+    };
+    let spent = app.store()?.spent(name, &this_month())?;
+    Ok(match prices.monthly_cap {
+        None => Warning(format!("{reached}; it has cost ${spent:.2} this month, and has no `monthly_cap_usd`")),
+        Some(cap) => {
+            let text = format!("{reached}; it has cost ${spent:.2} of this month's ${cap:.2}");
+            if spent < 0.9 * cap { Fine(text) } else { Warning(text) }
+        }
+    })
 }
 
 fn camera(source: &Source) -> Result<Finding> {
@@ -140,7 +158,11 @@ pub fn run(app: &App) -> Result<()> {
     };
     report("config", config(app))?;
     report("plugins", plugins())?;
-    report("models", models(app))?;
+    let routes: Vec<Route> = app.config.routes().collect();
+    report("models", models(app, &routes))?;
+    for (name, settings) in app.config.remotes(&routes) {
+        report(&format!("analyzer {name}"), settings.and_then(|settings| analyzer(app, settings)))?;
+    }
     match app.config.cameras(&[]) {
         Err(error) => report(
             "cameras",

@@ -30,7 +30,7 @@ use tracing_subscriber::EnvFilter;
 use tracing_subscriber::fmt::format::FmtSpan;
 use watchpost_kernels::{Cpu, Isa};
 
-use crate::analyzer::Worker;
+use crate::analyzer::{Cores, Remote, Route, Worker};
 use crate::config::Config;
 use crate::detector::Detector;
 use crate::kind::Kind;
@@ -82,7 +82,7 @@ struct Options {
 enum Command {
     /// Write a commented config, to --config or else to watchpost.toml
     Init(setup::Init),
-    /// Check the config, the cameras, the models, the sinks and the disk
+    /// Check the config, the cameras, the models, the analyzers, the sinks and the disk
     Doctor,
     /// Watch video files or cameras, and print their events
     Watch(watch::Watch),
@@ -133,19 +133,36 @@ impl App {
         Ok(cpu)
     }
 
-    fn pipeline(&self, station: &Station) -> Result<Pipeline> {
-        let (own, model) = (self.config.calibration()?, self.model()?);
-        let (detector, questions) = (self.detector(model.cpu())?, self.config.questions());
-        let setup = CalibrationFile::new(model.identity(), detector.as_ref().map(Detector::identity), &questions);
-        let calibration = Calibration::of(&setup, own.as_ref())?;
-        if !Kind::BUILT_IN.into_iter().any(|kind| calibration.covers(kind)) {
-            self.console.note(format_args!(
-                "{} has no calibration, so it reports only what it is very sure of; see `watchpost eval calibrate`",
-                model.identity().name
-            ));
+    /// For cameras with these `routes`. The local model is loaded only if one of them needs it.
+    fn pipeline(&self, station: &Arc<Station>, routes: &[Route]) -> Result<Pipeline> {
+        let remotes = self.config.remotes(routes).map(|(_, settings)| Ok(Remote::new(settings?, station.clone())));
+        let (remotes, own) = (remotes.collect::<Result<Vec<_>>>()?, self.config.calibration()?);
+        let model = routes.iter().any(Route::needs_local_model).then(|| self.model()).transpose()?;
+        let cpu = model.as_ref().map_or_else(|| self.cpu(), |model| Ok(model.cpu().clone()))?;
+        let (detector, questions) = (self.detector(&cpu)?, self.config.questions());
+        let (cores, mut calibration) = match model {
+            None => (Cores::Bare(Worker::start(cpu)?), Calibration::default()),
+            Some(model) => {
+                let setup =
+                    CalibrationFile::new(model.identity(), detector.as_ref().map(Detector::identity), &questions);
+                let calibration = Calibration::of(&setup, own.as_ref())?;
+                if !Kind::BUILT_IN.into_iter().any(|kind| calibration.covers(kind)) {
+                    self.console.note(format_args!(
+                        "{} has no calibration, so it reports only what it is very sure of; see `watchpost eval calibrate`",
+                        model.identity().name
+                    ));
+                }
+                (Cores::WithModel(Worker::start(model)?), calibration)
+            }
+        };
+        for (name, file) in
+            remotes.iter().filter_map(|each| Some((each.settings.name, each.settings.calibration.as_ref()?)))
+        {
+            calibration.lend(name, file, detector.as_ref().map(Detector::identity));
         }
         let tools = Tools { calibration: calibration.into(), detector, questions };
-        Pipeline::new(model, tools, self.config.policy(), station.hushes.clone(), self.config.titles())
+        Ok(Pipeline::new(cores, tools, self.config.policy(), station.hushes.clone(), self.config.titles())
+            .with_remotes(remotes))
     }
 
     fn data_folder(&self) -> Result<PathBuf> {

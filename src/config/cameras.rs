@@ -12,6 +12,7 @@ use watchpost_capture::Source;
 use super::secret::Secret;
 use super::values::{Phrase, Seconds, Sensitivity};
 use super::{Config, Mistake, known};
+use crate::analyzer::{Analyzer, Route};
 use crate::geometry::Polygon;
 use crate::motion::MotionSettings;
 use crate::pipeline::{Camera, CameraView};
@@ -42,6 +43,11 @@ pub(super) struct CameraSettings {
     pub zones: BTreeMap<String, ZoneSettings>,
     #[serde(default)]
     alert_zones: Vec<Spanned<String>>,
+    analyzer: Option<Spanned<String>>,
+    backup: Option<Spanned<String>>,
+    second_opinion: Option<Spanned<String>>,
+    deadline_s: Option<Spanned<Seconds>>,
+    blur_heads: Option<bool>,
 }
 
 #[derive(Deserialize)]
@@ -65,6 +71,35 @@ impl CameraSettings {
         source.trim().strip_prefix("frigate:")
     }
 
+    fn route(&self) -> Route {
+        let named = |name: &Option<Spanned<String>>| name.as_ref().map(|name| Analyzer::named(name.get_ref()));
+        let usual = Route::default();
+        Route {
+            primary: named(&self.analyzer).unwrap_or(usual.primary),
+            backup: named(&self.backup),
+            second_opinion: named(&self.second_opinion),
+            deadline: self.deadline_s.as_ref().map_or(usual.deadline, |deadline| deadline.get_ref().0),
+            blur_heads: self.blur_heads.unwrap_or(usual.blur_heads),
+        }
+    }
+
+    fn check_route(&self, config: &Config) -> Result<(), Mistake> {
+        let names = [&self.analyzer, &self.backup, &self.second_opinion].into_iter().flatten();
+        known("analyzer", names.clone(), config.analyzers.keys().cloned().chain([Analyzer::LOCAL_NAME.into()]))?;
+        let route = self.route();
+        let mut others = names.skip(usize::from(self.analyzer.is_some()));
+        if let Some(name) = others.find(|name| Analyzer::named(name.get_ref()) == route.primary) {
+            return Err(Mistake::at(name, "this is the camera's `analyzer` already; name another"));
+        }
+        match (&self.backup, &self.deadline_s) {
+            (Some(backup), _) if route.primary == Analyzer::Local => {
+                Err(Mistake::at(backup, "the local model needs no `backup`; set `analyzer` or `second_opinion`"))
+            }
+            (_, Some(deadline)) if route.deadline.is_zero() => Err(Mistake::at(deadline, "a deadline must be above 0")),
+            _ => Ok(()),
+        }
+    }
+
     pub fn check(&self, config: &Config) -> Result<(), Mistake> {
         if self.in_frigate().is_some() && (config.frigate.is_none() || config.mqtt.is_none()) {
             return Err(Mistake::at(&self.source, "a camera of Frigate's needs the tables [frigate] and [mqtt]"));
@@ -75,7 +110,7 @@ impl CameraSettings {
                 format!("a camera has at most {MAX_ZONES} zones and {MAX_MASKS} masks"),
             ));
         }
-        known("zone", &self.alert_zones, self.zones.keys().cloned())
+        known("zone", &self.alert_zones, self.zones.keys().cloned()).and(self.check_route(config))
     }
 }
 
@@ -118,7 +153,13 @@ impl Config {
                     .map_or(Duration::ZERO, |cooldown| cooldown.0),
             },
             own_kinds: self.kinds.iter().filter(|(_, kind)| applies(&kind.cameras)).map(|(&kind, _)| kind).collect(),
+            route: own.map(CameraSettings::route).unwrap_or_default(),
         })
+    }
+
+    /// That of each camera.
+    pub fn routes(&self) -> impl Iterator<Item = Route> {
+        self.cameras.values().map(CameraSettings::route)
     }
 
     pub fn frigate_cameras(&self) -> Vec<FrigateCamera> {

@@ -1,5 +1,6 @@
 //! The TOML file of cameras and settings.
 
+mod analyzers;
 mod cameras;
 mod edit;
 mod secret;
@@ -16,6 +17,7 @@ use std::net::SocketAddr;
 use std::num::NonZeroU8;
 use std::path::{Path, PathBuf};
 
+use analyzers::AnalyzerSettings;
 use anyhow::{Context, Result, anyhow, ensure};
 use cameras::CameraSettings;
 pub use cameras::FrigateCamera;
@@ -54,6 +56,7 @@ pub struct Config {
     alerts: AlertSettings,
     kinds: BTreeMap<Kind, KindSettings>,
     rules: BTreeMap<String, RuleSettings>,
+    analyzers: BTreeMap<String, AnalyzerSettings>,
     cameras: BTreeMap<String, CameraSettings>,
     storage: Option<StorageSettings>,
     users: BTreeMap<String, UserSettings>,
@@ -255,6 +258,7 @@ impl Config {
             }
         }
         known("camera", self.users.values().flat_map(|user| user.cameras.iter().flatten()), cameras())?;
+        self.analyzers.iter().try_for_each(|(name, analyzer)| analyzer.check(name))?;
         self.cameras.values().try_for_each(|camera| camera.check(self))
     }
 

@@ -144,3 +144,27 @@ fn saving_shapes_changes_nothing_else_and_never_breaks_the_file() {
     assert!(view.zones.len() == 2 && format!("{view:?}") == format!("{:?}", again.view("porch", true)));
     assert!(text.matches("# note").count() == SAMPLE.lines().count() && again.policy() == config.policy(), "{text}");
 }
+
+#[test]
+fn a_route_or_an_analyzer_that_cannot_work_is_refused() {
+    let sound = "[analyzers.far]\napi = 'gemini'\nmodel = 'm'\n[cameras.gate]\nsource = 'a.mp4'\nanalyzer = 'far'\n";
+    assert!(Config::parse(sound, Path::new("")).unwrap().routes().all(|route| route.blur_heads));
+    for (right, wrong, expected) in [
+        ("'gemini'", "'gemnii'", "line 2: there is no api \"gemnii\"; did you mean `gemini`?"),
+        ("'gemini'", "'command'", "a command needs `run`"),
+        ("'gemini'", "'gemini-cli'\nkey = 'k'", "a command has no `url` or `key`"),
+        ("'m'", "'m'\nrun = ['x']", "`run` and `env` are for a command"),
+        ("'m'", "'m'\nlogprobs = true", "`logprobs` needs"),
+        ("'m'", "'m'\nmonthly_cap_usd = 5", "only with both `usd_per_million_input`"),
+        ("'m'", "'m'\ncalibration = 'smolvlm2-500m'", "it needs logprobs = true"),
+        ("'m'", "'m'\ncalibration = 'x'", "choose from smolvlm2-500m, smolvlm2-500m-4bit, smolvlm-256m"),
+        ("analyzers.far", "analyzers.local", "give this analyzer another name"),
+        ("'far'", "'fra'", "line 6: there is no analyzer \"fra\"; did you mean `far`?"),
+        ("'far'", "'far'\nbackup = 'far'", "line 7: this is the camera's `analyzer` already"),
+        ("analyzer =", "backup =", "the local model needs no `backup`"),
+        ("'far'", "'far'\ndeadline_s = 0", "a deadline must be above 0"),
+    ] {
+        let error = Config::parse(&sound.replace(right, wrong), Path::new("")).err().unwrap().to_string();
+        assert!(error.contains(expected), "{error}");
+    }
+}

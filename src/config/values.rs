@@ -74,3 +74,15 @@ impl TryFrom<f64> for Gigabytes {
         up_to(value, 100_000.0, " GB").map(|gigabytes| Self((gigabytes * 1e9) as u64))
     }
 }
+
+#[derive(Clone, Copy, Deserialize)]
+#[serde(try_from = "f64")]
+pub struct Dollars(pub f64);
+
+impl TryFrom<f64> for Dollars {
+    type Error = String;
+
+    fn try_from(value: f64) -> Result<Self, String> {
+        up_to(value, 1_000_000.0, " dollars").map(Self)
+    }
+}

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use serde::Deserialize;
 use watchpost_kernels::pixels::{Canvas, Interpolation, Levels, Picture, Rect, Size, View};
 use watchpost_models::{Detail, Image, Model};
@@ -34,7 +34,7 @@ pub struct RecordedFrame {
 #[derive(Deserialize)]
 pub struct RecordedView {
     transforms: Vec<Transform>,
-    /// None for the detector's.
+    /// None for the detector's, and for a remote analyzer's.
     pub detail: Option<Detail>,
     #[serde(default)]
     topics: Vec<String>,
@@ -61,6 +61,7 @@ impl RecordedView {
             match *transform {
                 Transform::Crop { x, y, width, height } => view.crop = Rect { x, y, width, height },
                 Transform::Stretch { black, white } => levels = Levels { black, white },
+                Transform::Blur { .. } => bail!("a view that was sent to a remote analyzer cannot be rebuilt"),
                 Transform::Resize { width, height, ref filter } => {
                     let known = [Interpolation::Lanczos3, Interpolation::Bicubic]
                         .into_iter()

@@ -4,7 +4,9 @@ use anyhow::{Context, Result};
 use image::codecs::jpeg::JpegEncoder;
 use image::codecs::png::{CompressionType, FilterType, PngEncoder};
 use image::{ExtendedColorType, ImageEncoder, ImageFormat, RgbImage};
-use watchpost_kernels::pixels::{Canvas, Colour, Format, Levels, Matrix, Normalization, Picture, Range, Size, View};
+use watchpost_kernels::pixels::{
+    Canvas, Colour, Format, Levels, Matrix, Normalization, Picture, Range, Rect, Size, View,
+};
 use watchpost_kernels::{Cpu, Isa};
 
 const QUALITY: u8 = 82;
@@ -22,13 +24,21 @@ pub fn render(picture: &Picture, view: &View, levels: Levels) -> Result<RgbImage
     Ok(RgbImage::from_fn(width as u32, height as u32, pixel))
 }
 
+/// All of `crop`, with no side longer than `longest`.
+pub(super) fn shrunk(crop: Rect, longest: usize) -> View {
+    let scaled = |side: usize| (side * longest / crop.width.max(crop.height)).clamp(1, side);
+    View::resized(crop, Size { width: scaled(crop.width), height: scaled(crop.height) })
+}
+
+pub(super) fn compress(image: &RgbImage) -> Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    JpegEncoder::new_with_quality(&mut bytes, QUALITY).encode_image(image)?;
+    Ok(bytes)
+}
+
 /// With no side longer than `longest`.
 pub fn jpeg(picture: &Picture, longest: usize) -> Result<Vec<u8>> {
-    let (size, mut bytes) = (picture.size(), Vec::new());
-    let scaled = |side: usize| (side * longest / size.width.max(size.height)).clamp(1, side);
-    let view = View::resized(size.into(), Size { width: scaled(size.width), height: scaled(size.height) });
-    JpegEncoder::new_with_quality(&mut bytes, QUALITY).encode_image(&render(picture, &view, Levels::FULL)?)?;
-    Ok(bytes)
+    compress(&render(picture, &shrunk(picture.size().into(), longest), Levels::FULL)?)
 }
 
 /// The format, the matrix and the range in a byte each, the size in two little-endian words, and then a grey PNG

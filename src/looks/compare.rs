@@ -1,6 +1,6 @@
 //! Looks at what has changed without being followed: a parcel, a parked car, creeping smoke, a view that is lost.
 
-use watchpost_models::Result;
+use anyhow::Result;
 
 use super::examiner::{Examiner, REGION_SIDE, around};
 use super::track::{UNMOVED, at, sightings};
@@ -20,7 +20,7 @@ struct Side<'a> {
 
 /// What `with` has in `region` and `without` lacks.
 fn change(kind: Kind, with: &Side, without: &Side, region: Region) -> Option<Change> {
-    let (margin, other) = (with.reading.margin(kind)?, without.reading.margin(kind)?);
+    let (signal, other) = (with.reading.signal(kind, None)?, without.reading.margin(kind)?);
     let (signal, region) = match kind {
         Kind::Vehicle => {
             let is_missing = |each: &Detection| {
@@ -33,9 +33,9 @@ fn change(kind: Kind, with: &Side, without: &Side, region: Region) -> Option<Cha
             let vehicle = with.found.iter().flatten().find(|each| {
                 each.kind == kind && each.score >= PLAIN && each.region.likeness(region) > 0.3 && is_missing(each)
             })?;
-            (Signal { margin, detector: Some(vehicle.score), rise: None }, vehicle.region)
+            (Signal { detector: Some(vehicle.score), ..signal }, vehicle.region)
         }
-        _ => (Signal { margin, detector: None, rise: Some(margin - other) }, region),
+        _ => (Signal { rise: Some(signal.margin - other), ..signal }, region),
     };
     let place = |side: &Side| Place { frame: side.shot.order, region };
     Some(Change { with: Sighting { kind, signal, place: place(with) }, without: place(without) })
@@ -46,6 +46,7 @@ impl Examiner<'_> {
         if let Err(why) = self.admit(shot) {
             return Ok(Seen::unreadable(why));
         }
+        self.motion = Some(region);
         let (crop, mut kinds, mut seen) =
             (around(region, shot, Framing::LOOSE), self.kinds(), Seen::new(Standard::Still));
         let now = Side {
@@ -77,10 +78,10 @@ impl Examiner<'_> {
         let fire = Topic::about(Kind::Fire);
         let readings =
             [self.ask_topics(before, Region::WHOLE, &fire, None)?, self.ask_topics(after, Region::WHOLE, &fire, None)?];
-        let margin = readings.iter().filter_map(|reading| reading.margin(Kind::Fire)).fold(f32::MAX, f32::min);
-        let (signal, place) =
-            (Signal { margin, detector: None, rise: None }, Place { frame: before.order, region: Region::WHOLE });
-        let mut sightings = vec![Sighting { kind: Kind::Fire, signal, place }];
+        let signals = readings.iter().filter_map(|reading| reading.signal(Kind::Fire, None));
+        let weaker = signals.min_by(|a, b| a.margin.total_cmp(&b.margin));
+        let place = Place { frame: before.order, region: Region::WHOLE };
+        let mut sightings = Vec::from_iter(weaker.map(|signal| Sighting { kind: Kind::Fire, signal, place }));
         if let Some(quiet) = quiet {
             self.hold_against((before, quiet), (Region::WHOLE, &readings[0]), sightings.iter_mut())?;
         }

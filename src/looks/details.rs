@@ -7,7 +7,7 @@ use crate::detector::{Detection, NAMED};
 use crate::evidence::{Shot, has_colour, share_of_colour};
 use crate::geometry::Region;
 use crate::kind::Kind;
-use crate::validation::{Detail, Observation, Place, Sighting, Signal, Standard};
+use crate::validation::{Detail, Observation, Place, Sighting, Standard};
 
 /// The share of the model's answer that makes a colour or a posture an offer.
 const OFFERED: f32 = 0.75;
@@ -40,7 +40,7 @@ pub(super) fn species(
 ) -> impl Iterator<Item = Sighting> {
     Kind::SPECIES.into_iter().enumerate().filter_map(move |(index, kind)| {
         let detector = detected.then(|| found.map_or(0.0, |found| found.species[index]));
-        Some(Sighting { kind, signal: Signal { margin: reading.margin(kind)?, detector, rise: None }, place })
+        Some(Sighting { kind, signal: reading.signal(kind, detector)?, place })
     })
 }
 
@@ -76,7 +76,7 @@ pub(super) fn count(found: &[Detection], kind: Kind, frame: usize) -> Option<Det
 impl Examiner<'_> {
     /// `reading` is of a crop around `subject`.
     pub(super) fn describe(&mut self, shot: &Shot, subject: &Detection, reading: &Reading) -> Vec<Detail> {
-        let (kind, region, cpu) = (subject.kind, subject.region, self.model.cpu());
+        let (kind, region, cpu) = (subject.kind, subject.region, &self.cpu());
         let (place, pixels) = (Place { frame: shot.order, region }, region.pixels(shot.size()));
         let mut details: Vec<Detail> = wild_name(reading, place).into_iter().filter(|_| kind == Kind::Animal).collect();
         if pixels.width.max(pixels.height) < MIN_PIXELS || subject.score < NAMED {
@@ -112,7 +112,7 @@ impl Examiner<'_> {
         details
     }
 
-    pub(super) fn count_people(&mut self, shot: &Shot) -> watchpost_models::Result<Seen> {
+    pub(super) fn count_people(&mut self, shot: &Shot) -> anyhow::Result<Seen> {
         let found = self.detect(shot, Region::WHOLE, frame_side(shot))?.unwrap_or_default();
         Ok(Seen {
             details: count(&found, Kind::Person, shot.order).into_iter().collect(),

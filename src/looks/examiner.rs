@@ -1,18 +1,21 @@
 //! The only way from a frame to a model. It paints out the masks first, and notes every crop in the trail.
 
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
+use anyhow::{Context, Result};
 use watchpost_kernels::pixels::{Canvas, Levels, Picture, Rect};
-use watchpost_models::{Detail, Image, Model, Result};
+use watchpost_kernels::{Cpu, Isa};
+use watchpost_models::{Detail, Image, Model};
 
+use super::Consultation;
 use crate::analyzer::{Questions, Reading, Topic};
 use crate::detector::{Detection, Detector};
 use crate::evidence::{Framing, Shot, Unreadable, crop_around, levels, readability};
 use crate::geometry::{Polygon, Region};
 use crate::kind::Kind;
 use crate::record::{Asked, Work};
-use crate::validation::{Calibration, Sighting};
+use crate::validation::{Calibration, Place, Sighting};
 
 /// The side of the square whose area the detector sees of a region.
 pub(super) const REGION_SIDE: usize = 320;
@@ -29,14 +32,45 @@ pub struct Tools {
     pub calibration: Arc<Calibration>,
 }
 
+impl Tools {
+    fn search(&self, cpu: &Cpu, picture: &Picture, crop: Rect, side: usize) -> Result<Search> {
+        let detector = self.detector.as_ref().context("there is no detector")?;
+        let (levels, before) = (levels(picture, crop), cpu.operations());
+        let (_span, began) = (tracing::debug_span!("detect").entered(), Instant::now());
+        let found = detector.detect(picture, crop, levels, side)?;
+        Ok(Search { found, levels, time: began.elapsed(), operations: cpu.operations() - before })
+    }
+}
+
+/// One pass of the detector.
+struct Search {
+    found: Vec<Detection>,
+    levels: Levels,
+    time: Duration,
+    operations: u64,
+}
+
+/// Who answers a look's questions.
+#[derive(Clone, Copy)]
+enum Respondent<'a> {
+    /// The look then runs on the worker.
+    Local(&'a Model),
+    /// The tools are those of the look, in a form that can be sent to the worker.
+    Remote(Consultation<'a>, &'a Arc<Tools>),
+}
+
 pub struct Examiner<'a> {
-    pub(super) model: &'a Model,
+    respondent: Respondent<'a>,
     pub(super) tools: &'a Tools,
-    masks: &'a [Polygon],
+    pub(super) masks: &'a [Polygon],
     /// The user's own kinds that apply here.
     own: &'a [Kind],
+    /// What moved or changed, if that is why the look is taken.
+    pub(super) motion: Option<Region>,
+    /// Where the detector has looked, and what it found there.
+    pub(super) searched: Vec<(Place, Vec<Detection>)>,
     painted: Vec<(usize, Canvas)>,
-    work: Work,
+    pub(super) work: Work,
     pause: &'a dyn Fn(),
 }
 
@@ -47,7 +81,17 @@ pub(super) fn around(region: Region, shot: &Shot, framing: Framing) -> Region {
 
 impl<'a> Examiner<'a> {
     pub fn new(model: &'a Model, tools: &'a Tools, masks: &'a [Polygon], own: &'a [Kind]) -> Self {
-        Self { model, tools, masks, own, painted: Vec::new(), work: Work::default(), pause: &|| {} }
+        Self::of(Respondent::Local(model), tools, masks, own)
+    }
+
+    /// For a thread that is not the worker's.
+    pub fn consulting(terms: Consultation<'a>, tools: &'a Arc<Tools>, masks: &'a [Polygon], own: &'a [Kind]) -> Self {
+        Self::of(Respondent::Remote(terms, tools), tools, masks, own)
+    }
+
+    fn of(respondent: Respondent<'a>, tools: &'a Tools, masks: &'a [Polygon], own: &'a [Kind]) -> Self {
+        let (searched, painted, work) = Default::default();
+        Self { respondent, tools, masks, own, motion: None, searched, painted, work, pause: &|| {} }
     }
 
     /// `pause` is called before each pass of the detector or the model, and may do more pressing work.
@@ -55,21 +99,17 @@ impl<'a> Examiner<'a> {
         Self { pause, ..self }
     }
 
-    /// One pass over `crop`, with its contrast stretched to the levels that are also returned.
-    fn pass<T>(
-        &mut self,
-        shot: &Shot,
-        crop: Rect,
-        work: impl FnOnce(Picture, Levels) -> Result<T>,
-    ) -> Result<(T, Levels)> {
-        (self.pause)();
-        let before = self.model.cpu().operations();
-        let result = self.with_picture(shot, |picture| {
-            let levels = levels(&picture, crop);
-            Ok((work(picture, levels)?, levels))
-        });
-        self.work.operations += self.model.cpu().operations() - before;
-        result
+    /// `work` is that of another analyzer on the same look.
+    pub fn adding_to(self, work: Work) -> Self {
+        Self { work, ..self }
+    }
+
+    /// For a few pixels' worth of work on this thread.
+    pub(super) fn cpu(&self) -> Cpu {
+        match self.respondent {
+            Respondent::Local(model) => model.cpu().clone(),
+            Respondent::Remote(..) => Cpu::new(Isa::REFERENCE, 1),
+        }
     }
 
     pub fn into_work(self) -> Work {
@@ -101,13 +141,26 @@ impl<'a> Examiner<'a> {
 
     /// None if there is no detector.
     pub(super) fn detect(&mut self, shot: &Shot, crop: Region, side: usize) -> Result<Option<Vec<Detection>>> {
-        let Some(detector) = &self.tools.detector else { return Ok(None) };
-        let crop = crop.pixels(shot.size());
-        let ((found, time), levels) = self.pass(shot, crop, |picture, levels| {
-            let (_span, began) = (tracing::debug_span!("detect").entered(), Instant::now());
-            Ok((detector.detect(&picture, crop, levels, side)?, began.elapsed()))
-        })?;
-        self.work.detected(shot, self.masks, (crop, detector.scaled_size(crop, side)), levels, time);
+        let (tools, pixels) = (self.tools, crop.pixels(shot.size()));
+        let Some(detector) = &tools.detector else { return Ok(None) };
+        let search = match self.respondent {
+            Respondent::Local(model) => {
+                (self.pause)();
+                self.with_picture(shot, |picture| tools.search(model.cpu(), &picture, pixels, side))
+            }
+            Respondent::Remote(Consultation { cores, priority, .. }, tools) => {
+                let (tools, shot, masks, sent) = (tools.clone(), shot.clone(), self.masks.to_vec(), Instant::now());
+                let (queued, search) = cores.run(priority, move |cpu| {
+                    (sent.elapsed(), shot.with_masks(&masks, |picture| tools.search(cpu, picture, pixels, side)))
+                })?;
+                self.work.queued += queued;
+                search
+            }
+        };
+        let Search { found, levels, time, operations } = search?;
+        self.work.detected(shot, self.masks, (pixels, detector.scaled_size(pixels, side)), levels, time);
+        self.work.operations += operations;
+        self.searched.push((Place { frame: shot.order, region: crop }, found.clone()));
         Ok(Some(found))
     }
 
@@ -119,17 +172,26 @@ impl<'a> Examiner<'a> {
         topics: &[Topic],
         baseline_for: Option<&Shot>,
     ) -> Result<Reading> {
-        let (model, questions, crop) = (self.model, &self.tools.questions, crop.pixels(shot.size()));
-        let ((reading, cost), levels) = self.pass(shot, crop, |picture, levels| {
-            questions.ask(model, Image { picture, crop, levels, detail: Detail::Low }, topics)
+        let model = match self.respondent {
+            Respondent::Local(model) => model,
+            Respondent::Remote(terms, _) => return self.ask_remote(terms, (shot, crop), topics, baseline_for),
+        };
+        (self.pause)();
+        let (questions, crop, before) = (&self.tools.questions, crop.pixels(shot.size()), model.cpu().operations());
+        let ((reading, cost), levels) = self.with_picture(shot, |picture| {
+            let levels = levels(&picture, crop);
+            questions
+                .ask(model, Image { picture, crop, levels, detail: Detail::Low }, topics)
+                .map(|read| (read, levels))
         })?;
-        let asked = Asked { topics: topics.iter().map(|topic| topic.name()).collect(), margins: reading.margins() };
+        self.work.operations += model.cpu().operations() - before;
+        let asked = Asked::new(topics, Some(&reading));
         self.work.asked(shot, self.masks, (asked, cost), levels, baseline_for.map(|shot| shot.order));
         self.work.questions.extend(
             topics
                 .iter()
                 .map(|&topic| (topic.name(), questions.text(topic)))
-                .map(|(name, (text, opening))| (name, format!("{text} {opening}").trim_end().into())),
+                .map(|(name, (text, opening))| (name.into(), format!("{text} {opening}").trim_end().into())),
         );
         Ok(reading)
     }

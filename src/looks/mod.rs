@@ -4,12 +4,14 @@
 mod compare;
 mod details;
 mod examiner;
+mod remote;
 mod survey;
 mod track;
 
+use anyhow::Result;
 pub use examiner::{Examiner, Tools};
+pub use remote::Consultation;
 pub use track::TrackLook;
-use watchpost_models::Result;
 
 use crate::analyzer::Priority;
 use crate::detector::Detection;
@@ -62,6 +64,8 @@ pub struct Seen {
     /// Whether it named a person who is plainly on their feet.
     pub upright: bool,
     pub unreadable: Option<Unreadable>,
+    /// Why a remote analyzer gave no answer.
+    pub unanswered: Option<String>,
 }
 
 impl Seen {
@@ -75,11 +79,25 @@ impl Seen {
             crowd: false,
             upright: false,
             unreadable: None,
+            unanswered: None,
         }
     }
 
     fn unreadable(why: Unreadable) -> Self {
         Self { unreadable: Some(why), ..Self::new(Standard::Still) }
+    }
+
+    pub fn unanswered(why: String) -> Self {
+        Self { unanswered: Some(why), ..Self::new(Standard::Still) }
+    }
+
+    /// Takes the word of a `second` look on those `doubted` kinds that it judged, and on what rests on them.
+    pub fn settle(&mut self, doubted: &[Kind], second: Self) {
+        let settled: Vec<Kind> = doubted.iter().copied().filter(|&kind| second.sighting(kind).is_some()).collect();
+        self.sightings.retain(|each| !each.kind.is_among(&settled));
+        self.sightings.extend(second.sightings.into_iter().filter(|each| each.kind.is_among(&settled)));
+        self.details.retain(|each| !each.observation.kind().is_among(&settled));
+        self.details.extend(second.details.into_iter().filter(|each| each.observation.kind().is_among(&settled)));
     }
 
     pub fn sighting(&self, kind: Kind) -> Option<&Sighting> {
@@ -97,6 +115,11 @@ impl Look {
             Self::Count { .. } => Priority::Refinement,
             _ => Priority::News,
         }
+    }
+
+    /// What the camera's event asserts already.
+    pub fn known(&self) -> &[Kind] {
+        if let Self::Track(look) = self { &look.known } else { &[] }
     }
 
     pub fn take(&self, examiner: &mut Examiner) -> Result<Seen> {

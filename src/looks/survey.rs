@@ -1,6 +1,6 @@
 //! A whole picture. The model misses what is small in it, so it also sees the quarters, and the detector's finds.
 
-use watchpost_models::Result;
+use anyhow::Result;
 
 use super::examiner::{Examiner, REGION_SIDE, around, frame_side};
 use super::{Seen, details};
@@ -50,11 +50,11 @@ impl Examiner<'_> {
         seen.crowd = seen.details.iter().any(|count| count.observation.kind() == Kind::Person);
 
         let unplaced = |&kind: &Kind| {
-            let hopeful = |margin| Signal { margin: margin + BENEFIT_OF_DOUBT, detector: None, rise: None };
+            let hopeful = |signal: Signal| Signal { margin: signal.margin + BENEFIT_OF_DOUBT, ..signal };
             let possible = whole
                 .reading
-                .margin(kind)
-                .is_some_and(|margin| self.tools.calibration.is_possible(kind, hopeful(margin)));
+                .signal(kind, None)
+                .is_some_and(|signal| self.tools.calibration.is_possible(kind, hopeful(signal)));
             // An animal that keeps still counts only if the detector names it.
             possible
                 && kind.rests_on().is_none()
@@ -68,14 +68,17 @@ impl Examiner<'_> {
         for &kind in &kinds {
             let subject = subject_of(kind.subject());
             let view = best(&views, kind.subject()).unwrap_or(&whole);
-            let Some((near, far)) = view.reading.margin(kind).zip(whole.reading.margin(kind)) else { continue };
+            let Some((near, far)) = view.reading.signal(kind, None).zip(whole.reading.margin(kind)) else { continue };
             let score = support(kind, |kind| subject_of(kind).map_or(0.0, |each| each.score));
-            let signal =
-                Signal { margin: far + CLOSER_WEIGHT * (near - far), detector: detected.then_some(score), rise: None };
+            let signal = Signal {
+                margin: far + CLOSER_WEIGHT * (near.margin - far),
+                detector: detected.then_some(score),
+                ..near
+            };
             let region = subject.filter(|each| each.score >= NAMED / 2.0).map_or(view.crop, |each| each.region);
             let mut sighting = Sighting { kind, signal, place: Place { frame: shot.order, region } };
             // A still lists what is in view, so there the quiet view only stands in for a calibration.
-            if let Some(quiet) = quiet.filter(|_| !still || !self.tools.calibration.covers(kind)) {
+            if let Some(quiet) = quiet.filter(|_| !still || self.tools.calibration.curve(kind, signal).is_none()) {
                 self.hold_against((shot, quiet), (view.crop, &view.reading), std::iter::once(&mut sighting))?;
             }
             seen.sightings.push(sighting);

@@ -1,6 +1,6 @@
 //! A look at one track: the detector first, and the model if that leaves something to settle.
 
-use watchpost_models::Result;
+use anyhow::Result;
 
 use super::examiner::{Examiner, REGION_SIDE, around};
 use super::{Seen, details};
@@ -10,7 +10,7 @@ use crate::evidence::{Framing, Shot, sharpness};
 use crate::geometry::Region;
 use crate::kind::Kind;
 use crate::tracker::Plan;
-use crate::validation::{Place, Sighting, Signal, Standard};
+use crate::validation::{Place, Sighting, Standard};
 
 /// An older frame must be this much sharper than the latest to be used in its place.
 const SHARPER: f32 = 1.3;
@@ -73,11 +73,7 @@ pub(super) fn sightings(kinds: &[Kind], reading: &Reading, found: Option<&[Detec
     };
     let sighting = |&kind: &Kind| {
         let detector = found.map(|_| support(kind, |kind| best(kind).map_or(0.0, |each| each.score)));
-        Some(Sighting {
-            kind,
-            signal: Signal { margin: reading.margin(kind)?, detector, rise: None },
-            place: place(kind),
-        })
+        Some(Sighting { kind, signal: reading.signal(kind, detector)?, place: place(kind) })
     };
     let species = details::species(reading, best(Kind::Animal), found.is_some(), place(Kind::Animal));
     kinds.iter().filter_map(sighting).chain(species).collect()
@@ -91,6 +87,7 @@ impl Examiner<'_> {
         if let Err(why) = self.admit(shot) {
             return Ok(Seen::unreadable(why));
         }
+        self.motion = Some(region);
         let nearby = self.detect(shot, around(region, shot, Framing::CLOSE), REGION_SIDE)?;
         let (detected, nearby) = (nearby.is_some(), nearby.unwrap_or_default());
         seen.crowd = nearby.iter().filter(|each| each.kind == Kind::Person && each.score >= PLAIN).count() > 1;
@@ -151,7 +148,8 @@ impl Examiner<'_> {
         };
         if let Some(quiet) = &look.quiet {
             let calibration = &self.tools.calibration;
-            let unproven = |each: &&mut Sighting| !is_plain(each.kind) || !calibration.covers(each.kind);
+            let unproven =
+                |each: &&mut Sighting| !is_plain(each.kind) || calibration.curve(each.kind, each.signal).is_none();
             self.hold_against((shot, quiet), (crop, &reading), seen.sightings.iter_mut().filter(unproven))?;
         }
         Ok(seen)

@@ -155,7 +155,8 @@ impl<'a> Episode<'a> {
     pub fn add_track_look(&mut self, plan: &Plan, report: Report, tracker: &mut Tracker) -> bool {
         let (seen, answers) = self.event.add(report);
         self.note_posture(plan.track, &seen, &answers);
-        let asked = !seen.sightings.is_empty();
+        // An answer that was of no use may still be billed, so it counts against the budget.
+        let asked = !seen.sightings.is_empty() || seen.unanswered.is_some();
         let finding = match self.finding(plan.kind, &seen, &answers) {
             // The crop took in a subject that has a track of its own, and that is what the model saw.
             Finding::Subject { kind, body: None, more: false }

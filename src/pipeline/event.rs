@@ -8,7 +8,7 @@ use jiff::{Timestamp, Zoned};
 use uuid::Uuid;
 
 use super::{CameraView, Pipeline, Report};
-use crate::detector::Detector;
+use crate::analyzer::Analyzer;
 use crate::evidence::Shot;
 use crate::kind::Kind;
 use crate::looks::Seen;
@@ -81,12 +81,12 @@ impl<'a> Event<'a> {
     pub fn new(pipeline: &'a Pipeline, view: Arc<CameraView>, feed: Feed) -> Self {
         Self {
             pipeline,
+            trail: pipeline.router.trail(&view.route),
             view,
             feed,
             id: Uuid::now_v7(),
             revision: 0,
-            findings: Findings::new(pipeline.tools.calibration.clone()),
-            trail: Trail::new(pipeline.worker.model(), pipeline.tools.detector.as_ref().map(Detector::identity)),
+            findings: Findings::new(pipeline.router.tools.calibration.clone()),
             many: Vec::new(),
             risen: false,
             notice: None,
@@ -102,17 +102,17 @@ impl<'a> Event<'a> {
     }
 
     /// Gives back what was seen, with the answer for each kind that was judged.
-    pub fn add(&mut self, Report { mut seen, work, queue, total }: Report) -> (Seen, BTreeMap<Kind, Answer>) {
+    pub fn add(&mut self, Report { mut seen, work, total }: Report) -> (Seen, BTreeMap<Kind, Answer>) {
         if self.feed.is_video() {
             self.trail.trim(&self.findings.ledger().frames(), true);
         }
         self.trail.release_pixels(&self.findings.ledger().frames());
-        self.trail.add(work, queue, total);
+        self.trail.add(work, total);
         // A repeated frame must not confirm itself. Someone who lies quite still gives no other, so an emergency may.
         let routine = seen.sightings.iter_mut().filter(|each| !each.kind.is_emergency());
         let places = routine.map(|each| &mut each.place).chain(seen.details.iter_mut().map(|each| &mut each.place));
         places.for_each(|place| place.frame = self.trail.original_of(place.frame));
-        let answers = match seen.unreadable {
+        let answers = match seen.unreadable.map(|why| why.to_string()).or(seen.unanswered.clone()) {
             Some(why) => {
                 self.findings.hinder(why);
                 BTreeMap::new()
@@ -192,6 +192,12 @@ impl<'a> Event<'a> {
         }
     }
 
+    /// By the analyzer that its claim is from, or else by the primary.
+    fn is_calibrated(&self, kind: Kind) -> bool {
+        let usually = self.view.route.primary == Analyzer::Local && self.pipeline.router.tools.calibration.covers(kind);
+        self.ledger().presence(kind).map_or(usually, |claim| claim.calibrated)
+    }
+
     pub fn has_news(&self, at: Duration) -> bool {
         self.gist(at) != self.told
     }
@@ -262,7 +268,7 @@ impl<'a> Event<'a> {
             self.told.kinds.iter().copied().filter(|&kind| !self.ledger().asserts(kind)).collect();
         let ((severity, notify), (verdict, reason)) = (self.act(&gist, &withdrawn, at), self.findings.verdict());
         let (title, description) = self.words(&withdrawn).map(|words| (words.title, words.description)).unzip();
-        let (mut trail, calibration) = (self.trail.clone(), &self.pipeline.tools.calibration);
+        let mut trail = self.trail.clone();
         if self.feed.is_video() {
             trail.trim(&self.findings.ledger().frames(), false);
         }
@@ -286,7 +292,7 @@ impl<'a> Event<'a> {
                 .iter()
                 .chain(&self.view.own_kinds)
                 .copied()
-                .filter(|&kind| !calibration.covers(kind))
+                .filter(|&kind| !self.is_calibrated(kind))
                 .collect(),
             alert: severity > Severity::None,
             notify,

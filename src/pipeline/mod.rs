@@ -5,6 +5,7 @@ mod episode;
 mod event;
 mod health;
 mod outage;
+mod router;
 mod stills;
 mod vitals;
 mod watcher;
@@ -12,19 +13,19 @@ mod watcher;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::mpsc::{self, Receiver};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use anyhow::{Context, Result};
 pub use outage::Outages;
+use router::Router;
 pub use stills::StillEvent;
 pub use vitals::{Ailment, FROZEN, Vitals};
 pub use watcher::Watcher;
 use watchpost_capture::Source;
-use watchpost_models::Model;
 
-use crate::analyzer::{Priority, Worker};
+use crate::analyzer::{Cores, Priority, Remote, Route};
 use crate::kind::Kind;
-use crate::looks::{Examiner, Look, Seen, Tools};
+use crate::looks::{Look, Seen, Tools};
 use crate::motion::MotionSettings;
 use crate::policy::{Hours, Hushes, Policy};
 use crate::record::Work;
@@ -51,12 +52,12 @@ pub struct CameraView {
     pub hours: Hours,
     /// The user's own kinds that are looked for here.
     pub own_kinds: Vec<Kind>,
+    pub route: Route,
 }
 
 /// What every camera shares.
 pub struct Pipeline {
-    worker: Worker,
-    tools: Arc<Tools>,
+    router: Router,
     policy: Policy,
     hushes: Arc<Hushes>,
     titles: BTreeMap<Kind, String>,
@@ -66,12 +67,11 @@ pub struct Pipeline {
 pub struct Report {
     pub seen: Seen,
     work: Work,
-    queue: Duration,
     total: Duration,
 }
 
 /// A look that is under way.
-struct Pending(Receiver<watchpost_models::Result<Report>>);
+struct Pending(Receiver<Result<Report>>);
 
 impl Pending {
     /// None if it is not done and `wait` is not set.
@@ -82,40 +82,36 @@ impl Pending {
         };
         Ok(Some(received.context("the model failed")??))
     }
+
+    fn wait(&self) -> Result<Report> {
+        self.collect(true)?.context("the model failed")
+    }
 }
 
 impl Pipeline {
     /// `titles` name the user's own kinds.
     pub fn new(
-        model: Model,
+        cores: Cores,
         tools: Tools,
         policy: Policy,
         hushes: Arc<Hushes>,
         titles: BTreeMap<Kind, String>,
-    ) -> Result<Self> {
-        Ok(Self { worker: Worker::start(model)?, tools: tools.into(), policy, hushes, titles })
+    ) -> Self {
+        Self { router: Router { cores, tools: tools.into(), remotes: Arc::default() }, policy, hushes, titles }
     }
 
-    pub fn worker(&self) -> &Worker {
-        &self.worker
+    /// The analyzers that routes may name.
+    pub fn with_remotes(mut self, remotes: impl IntoIterator<Item = Remote>) -> Self {
+        self.router.remotes = Arc::new(remotes.into_iter().map(|remote| (remote.settings.name, remote)).collect());
+        self
     }
 
-    fn begin(&self, look: Look, priority: Priority, view: &Arc<CameraView>) -> Result<Pending> {
-        let (tools, view, asked, (reply, report)) = (self.tools.clone(), view.clone(), Instant::now(), mpsc::channel());
-        self.worker.submit(priority, move |turn| {
-            let (queue, give_way) = (asked.elapsed(), || turn.give_way());
-            let mut examiner =
-                Examiner::new(turn.model, &tools, &view.motion.masks, &view.own_kinds).pausing(&give_way);
-            let seen = look.take(&mut examiner);
-            // The camera may have stopped, and then nobody is left to tell.
-            let _ =
-                reply.send(seen.map(|seen| Report { seen, work: examiner.into_work(), queue, total: asked.elapsed() }));
-        })?;
-        Ok(Pending(report))
+    pub fn cores(&self) -> &Cores {
+        &self.router.cores
     }
 
     /// Takes a look, and waits for it.
     pub fn look(&self, look: Look, view: &Arc<CameraView>) -> Result<Report> {
-        self.begin(look, Priority::News, view)?.collect(true)?.context("the model failed")
+        self.router.begin(look, Priority::News, view)?.wait()
     }
 }

@@ -257,7 +257,7 @@ impl<'a> Watcher<'a> {
         };
         let plan = if let Look::Track(look) = &look { Some(look.plan.clone()) } else { None };
         let priority = look.priority(self.open().event.was_raised());
-        self.pending = Some((self.pipeline.begin(look, priority, &self.camera.view)?, plan, shot.time));
+        self.pending = Some((self.pipeline.router.begin(look, priority, &self.camera.view)?, plan, shot.time));
         Ok(true)
     }
 

@@ -1,5 +1,6 @@
 //! The record of an event: what is stored and printed each time it is raised, changes or ends.
 
+mod remote;
 mod trail;
 mod work;
 

@@ -6,8 +6,9 @@ use std::time::Duration;
 use serde::Serialize;
 use watchpost_models::{DetectorIdentity, Identity, Model};
 
+use super::remote::RemoteTrail;
 use super::work::{FrameTrail, Work};
-use crate::analyzer::PROMPT_REVISION;
+use crate::analyzer::{Analyzer, PROMPT_REVISION, RemoteSettings, Route};
 
 /// Besides those that claims cite, an event remembers this many of its latest frames, which later claims may.
 const RECENT_FRAMES: usize = 48;
@@ -16,15 +17,22 @@ const HELD_FRAMES: usize = 3;
 
 #[derive(Clone, Debug, Serialize)]
 pub struct Trail {
+    /// The camera's primary, with its model. Each claim's signal names the one that answered.
     pub analyzer: &'static str,
-    pub model: Identity,
+    pub model: Option<ModelTrail>,
+    /// Where that is a backup or a second opinion.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub local_model: Option<Identity>,
+    /// Every one in the camera's route.
+    pub remotes: BTreeMap<&'static str, RemoteTrail>,
     pub detector: Option<DetectorIdentity>,
-    pub context_size: usize,
+    /// Of the local model, if the route has it.
+    pub context_size: Option<usize>,
     pub device: String,
     pub pipeline_version: &'static str,
     pub prompt_revision: u32,
     /// All the text that was sent beside the pixels.
-    pub questions: BTreeMap<&'static str, String>,
+    pub questions: BTreeMap<String, String>,
     /// In time order.
     pub frames: Vec<FrameTrail>,
     /// These and the figures below count every look so far, including those whose frames no claim cites.
@@ -37,11 +45,26 @@ pub struct Trail {
     pub cost_usd: f64,
 }
 
+#[derive(Clone, Debug, Serialize)]
+#[serde(untagged)]
+pub enum ModelTrail {
+    Local(Box<Identity>),
+    Remote { name: String, quantization: &'static str },
+}
+
 #[derive(Clone, Copy, Debug, Default, Serialize)]
 pub struct Tokens {
     pub visual: usize,
     pub input: usize,
     pub output: usize,
+}
+
+impl std::ops::AddAssign for Tokens {
+    fn add_assign(&mut self, more: Self) {
+        self.visual += more.visual;
+        self.input += more.input;
+        self.output += more.output;
+    }
 }
 
 #[derive(Clone, Copy, Debug, Default, Serialize)]
@@ -52,19 +75,37 @@ pub struct Times {
     pub encode: u64,
     pub prefill: u64,
     pub decode: u64,
+    /// Waiting for remote analyzers.
+    pub remote: u64,
     /// From asking for the first look that ran the model to its first answers, which are first tokens.
     pub first_token: Option<u64>,
     pub total: u64,
 }
 
 impl Trail {
-    pub fn new(model: &Model, detector: Option<&DetectorIdentity>) -> Self {
+    /// `local` and `remotes` are the analyzers in `route`.
+    pub fn new<'a>(
+        route: &Route,
+        local: Option<&Model>,
+        remotes: impl Iterator<Item = &'a RemoteSettings>,
+        detector: Option<&DetectorIdentity>,
+    ) -> Self {
+        let remotes: BTreeMap<_, _> =
+            remotes.map(|each| (each.name, RemoteTrail::new(each, route.blur_heads))).collect();
+        let primary = remotes.iter().find(|(name, _)| route.primary == Analyzer::named(name));
+        let mut identity = local.map(|model| model.identity().clone());
+        let device = |model: &Model| format!("cpu {}, {} threads", model.cpu().isa(), model.cpu().threads());
         Self {
-            analyzer: "local",
-            model: model.identity().clone(),
+            analyzer: primary.map_or(Analyzer::LOCAL_NAME, |(name, _)| name),
+            model: match primary {
+                Some((_, remote)) => Some(ModelTrail::Remote { name: remote.model.clone(), quantization: "unknown" }),
+                None => identity.take().map(|identity| ModelTrail::Local(identity.into())),
+            },
+            local_model: identity,
+            device: primary.map(|(_, remote)| remote.endpoint.clone()).or(local.map(device)).unwrap_or_default(),
+            remotes,
             detector: detector.cloned(),
-            context_size: model.context(),
-            device: format!("cpu {}, {} threads", model.cpu().isa(), model.cpu().threads()),
+            context_size: local.map(Model::context),
             pipeline_version: env!("CARGO_PKG_VERSION"),
             prompt_revision: PROMPT_REVISION,
             questions: BTreeMap::new(),
@@ -78,19 +119,24 @@ impl Trail {
         }
     }
 
-    /// Counts one look: its work, its wait for the worker, and its time in all.
-    pub fn add(&mut self, work: Work, queue: Duration, total: Duration) {
+    /// Counts one look: its work, and its time in all.
+    pub fn add(&mut self, work: Work, total: Duration) {
+        let queue = work.queued;
         let (time, milliseconds) = (&mut self.time_ms, |time: Duration| time.as_millis() as u64);
         for cost in &work.passes {
-            self.tokens.visual += cost.visual_tokens;
-            self.tokens.input += cost.input_tokens;
-            self.tokens.output += cost.output_tokens;
+            self.tokens += Tokens { visual: cost.visual_tokens, input: cost.input_tokens, output: cost.output_tokens };
             time.preprocess += milliseconds(cost.preprocess);
             time.encode += milliseconds(cost.encode);
             time.prefill += milliseconds(cost.prefill);
             time.decode += milliseconds(cost.decode);
             time.first_token
                 .get_or_insert(milliseconds(queue + work.detecting + cost.preprocess + cost.encode + cost.prefill));
+        }
+        for (name, tally) in work.remotes {
+            self.tokens += tally.tokens;
+            self.cost_usd += tally.cost_usd.unwrap_or(0.0);
+            time.remote += tally.wait_ms;
+            self.remotes.entry(name).and_modify(|remote| remote.tally.add(tally));
         }
         time.queue += milliseconds(queue);
         time.detect += milliseconds(work.detecting);

@@ -7,10 +7,13 @@ use serde::{Deserialize, Serialize};
 use watchpost_kernels::pixels::{self, Levels, Rect, Size};
 use watchpost_models::{Cost, Detail};
 
+use super::remote::Tally;
 use super::seconds;
-use crate::evidence::Shot;
+use crate::analyzer::{Reading, Topic};
+use crate::evidence::{Export, Shot};
 use crate::geometry::Polygon;
 use crate::kind::Kind;
+use crate::validation::Citation;
 
 #[derive(Clone, Debug, Serialize)]
 pub struct FrameTrail {
@@ -36,9 +39,13 @@ pub struct FrameTrail {
 
 #[derive(Clone, Debug, Serialize)]
 pub struct View {
-    /// "model" or "detector".
+    /// "model", "detector" or "remote".
     pub shown_to: &'static str,
+    /// The name of the remote one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub analyzer: Option<&'static str>,
     pub transforms: Vec<Transform>,
+    /// Only for the local model.
     pub detail: Option<Detail>,
     /// For a view of the quiet frame: the `order` of the frame that it was compared with.
     pub baseline_for: Option<usize>,
@@ -51,6 +58,17 @@ pub struct View {
 pub struct Asked {
     pub topics: Vec<&'static str>,
     pub margins: BTreeMap<Kind, f32>,
+    /// For each yes that was said in words.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub citations: BTreeMap<Kind, Citation>,
+}
+
+impl Asked {
+    /// `reading` is None if no answer came.
+    pub fn new(topics: &[Topic], reading: Option<&Reading>) -> Self {
+        let margins = reading.map(Reading::margins).unwrap_or_default();
+        Self { topics: topics.iter().map(|topic| topic.name()).collect(), margins, citations: BTreeMap::new() }
+    }
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -72,6 +90,13 @@ pub enum Transform {
         black: f32,
         white: f32,
     },
+    /// In the pixels that the other transforms leave.
+    Blur {
+        x: usize,
+        y: usize,
+        width: usize,
+        height: usize,
+    },
 }
 
 fn transforms(view: &pixels::View, levels: Levels) -> Vec<Transform> {
@@ -84,8 +109,11 @@ fn transforms(view: &pixels::View, levels: Levels) -> Vec<Transform> {
 #[derive(Debug, Default)]
 pub struct Work {
     pub frames: Vec<FrameTrail>,
-    pub questions: BTreeMap<&'static str, String>,
+    pub questions: BTreeMap<String, String>,
     pub passes: Vec<Cost>,
+    pub remotes: BTreeMap<&'static str, Tally>,
+    /// The wait for the worker.
+    pub queued: Duration,
     pub detecting: Duration,
     pub operations: u64,
 }
@@ -123,6 +151,7 @@ impl Work {
     ) {
         let view = View {
             shown_to: "detector",
+            analyzer: None,
             transforms: transforms(&pixels::View::resized(crop, size), levels),
             detail: None,
             baseline_for: None,
@@ -144,6 +173,7 @@ impl Work {
         {
             let view = View {
                 shown_to: "model",
+                analyzer: None,
                 transforms: transforms(tile, levels),
                 detail: Some(rendering.detail),
                 baseline_for,
@@ -152,5 +182,29 @@ impl Work {
             self.frame(shot, masks).views.push(view);
         }
         self.passes.push(cost);
+    }
+
+    pub fn sent(
+        &mut self,
+        shot: &Shot,
+        masks: &[Polygon],
+        (analyzer, asked): (&'static str, Asked),
+        (export, levels): (&Export, Levels),
+        baseline_for: Option<usize>,
+    ) {
+        let blurs = export.blurred.iter().map(|&Rect { x, y, width, height }| Transform::Blur { x, y, width, height });
+        let view = View {
+            shown_to: "remote",
+            analyzer: Some(analyzer),
+            transforms: transforms(&export.view, levels).into_iter().chain(blurs).collect(),
+            detail: None,
+            baseline_for,
+            asked: Some(asked),
+        };
+        self.frame(shot, masks).views.push(view);
+    }
+
+    pub fn tally(&mut self, analyzer: &'static str) -> &mut Tally {
+        self.remotes.entry(analyzer).or_default()
     }
 }

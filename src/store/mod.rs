@@ -6,6 +6,7 @@ mod recovery;
 mod retention;
 mod schema;
 mod space;
+mod spending;
 #[cfg(test)]
 mod tests;
 mod unsent;

@@ -82,6 +82,14 @@ pub const MIGRATIONS: &[&str] = &[
     ALTER TABLE interrupted RENAME TO unsent;
     INSERT OR IGNORE INTO unsent SELECT id FROM events WHERE run IS NOT NULL;
     ",
+    "
+    CREATE TABLE spending (
+        analyzer TEXT NOT NULL,
+        month    TEXT NOT NULL,
+        usd      REAL NOT NULL,
+        PRIMARY KEY (analyzer, month)
+    ) STRICT;
+    ",
 ];
 
 /// A connection that is `alone` locks other processes out, and so needs no new file to read.

@@ -250,3 +250,12 @@ fn a_failed_media_write_names_its_file_and_leaves_no_row_so_that_it_can_be_tried
     keep().unwrap();
     assert_eq!(store.media("a", Class::Clip, None).unwrap().unwrap(), b"clip");
 }
+
+#[test]
+fn a_cap_is_for_one_analyzer_and_one_month() {
+    let folder = TempDir::new().unwrap();
+    let charge = |analyzer, month, usd| open(&folder).charge(analyzer, month, usd, Some(1.0)).unwrap();
+    assert!(charge("a", "2027-01", 0.75) && !charge("a", "2027-01", 0.5));
+    assert!(charge("b", "2027-01", 0.5) && charge("a", "2027-02", 0.5) && charge("a", "2027-01", -0.25));
+    assert_eq!(open(&folder).spent("a", "2027-01").unwrap(), 0.5);
+}

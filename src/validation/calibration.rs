@@ -4,10 +4,11 @@ use std::collections::BTreeMap;
 
 use anyhow::{Result, ensure};
 use serde::{Deserialize, Serialize};
-use watchpost_models::{DetectorIdentity, Identity, catalog};
+use watchpost_models::catalog::{self, Entry};
+use watchpost_models::{DetectorIdentity, Identity, Precision};
 
 use super::Probability;
-use crate::analyzer::{PROMPT_REVISION, Questions};
+use crate::analyzer::{MAX_LOG_ODDS, PROMPT_REVISION, Questions, Witness};
 use crate::kind::Kind;
 
 /// A subject that enters a view lifts its margin by 2 to 4, and what was always there does not. Yes from 1.4.
@@ -19,6 +20,10 @@ const CREDITED_RISE: f32 = 1.5;
 const WIDE_RISE: Curve = Curve { midpoint: 2.1, slope: 2.0, detector: 0.0 };
 /// With no quiet view either, it is taken to have had this margin, which is high for an empty one.
 const UNKNOWN_QUIET_MARGIN: f32 = 1.5;
+/// For answers in words: a yes is just sure, a no is its opposite, and two views that disagree are unsure.
+const STATED: Curve = Curve { midpoint: 0.0, slope: 0.45, detector: 0.0 };
+/// The kinds whose questions a remote analyzer is asked word for word. The others need an answer that is begun.
+const LENT: [Kind; 5] = [Kind::Fire, Kind::Person, Kind::Package, Kind::Vehicle, Kind::Animal];
 
 /// All that one claim is judged by.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
@@ -29,6 +34,8 @@ pub struct Signal {
     pub detector: Option<f32>,
     /// How far the margin stands above that of the same crop of the camera's quiet view.
     pub rise: Option<f32>,
+    #[serde(flatten)]
+    pub witness: Witness,
 }
 
 /// The log odds are `slope * (margin - midpoint) + detector * score`.
@@ -91,6 +98,24 @@ impl CalibrationFile {
         }
     }
 
+    fn shipped() -> impl Iterator<Item = Self> {
+        catalog::CALIBRATIONS.iter().filter_map(|text| toml::from_str(text).ok())
+    }
+
+    /// The one that ships for a model of the catalog.
+    pub fn shipped_for(entry: &Entry) -> Option<Self> {
+        Self::shipped().find(|file| {
+            entry.files.iter().any(|pinned| pinned.sha256.as_ref() == Some(&file.source_sha256))
+                && (file.quantization == eight_bits()) == (entry.precision == Precision::Int8)
+        })
+    }
+
+    /// A kind's later curve is the better one.
+    fn curves_with(&self, detector_sha256: Option<&String>) -> impl Iterator<Item = (&Kind, &Curve)> {
+        let fused = self.detector_sha256.as_ref() == detector_sha256;
+        self.alone.iter().chain(self.fused.iter().filter(move |_| fused))
+    }
+
     fn model(&self) -> (&str, &str, u32, u32) {
         (&self.source_sha256, &self.quantization, self.quantizer_version, self.prompt_revision)
     }
@@ -100,11 +125,13 @@ impl CalibrationFile {
 #[derive(Clone, Debug, Default)]
 pub struct Calibration {
     curves: BTreeMap<Kind, Curve>,
+    /// By remote analyzer.
+    lent: BTreeMap<(&'static str, Kind), Curve>,
 }
 
 impl Calibration {
     pub fn new(curves: BTreeMap<Kind, Curve>) -> Self {
-        Self { curves }
+        Self { curves, lent: BTreeMap::new() }
     }
 
     /// Takes what applies to `setup` from the catalog, and then from the user's `own` file.
@@ -113,25 +140,39 @@ impl Calibration {
             own.is_none_or(|own| own.model() == setup.model()),
             "the calibration in the config was fitted to another model or version; run `watchpost eval calibrate` again"
         );
-        let catalog = catalog::CALIBRATIONS.iter().filter_map(|text| toml::from_str::<CalibrationFile>(text).ok());
         let mut curves = BTreeMap::new();
-        for file in catalog.chain(own.cloned()).filter(|file| file.model() == setup.model()) {
-            let fused = file.fused.iter().filter(|_| file.detector_sha256 == setup.detector_sha256);
+        for file in CalibrationFile::shipped().chain(own.cloned()).filter(|file| file.model() == setup.model()) {
             let same_question = |(kind, _): &(&Kind, &Curve)| file.questions.get(kind) == setup.questions.get(kind);
-            curves.extend(file.alone.iter().chain(fused).filter(same_question));
+            curves.extend(file.curves_with(setup.detector_sha256.as_ref()).filter(same_question));
         }
-        Ok(Self { curves })
+        Ok(Self::new(curves))
+    }
+
+    /// For a remote `analyzer` that is said to run the model of `file`.
+    pub fn lend(&mut self, analyzer: &'static str, file: &CalibrationFile, detector: Option<&DetectorIdentity>) {
+        let curves = file.curves_with(detector.map(|detector| &detector.source_sha256));
+        self.lent
+            .extend(curves.filter(|(kind, _)| LENT.contains(kind)).map(|(&kind, &curve)| ((analyzer, kind), curve)));
     }
 
     pub fn covers(&self, kind: Kind) -> bool {
         self.curves.contains_key(&kind)
     }
 
+    pub fn curve(&self, kind: Kind, signal: Signal) -> Option<Curve> {
+        match signal.witness {
+            Witness::LOCAL => self.curves.get(&kind).copied(),
+            Witness { analyzer, .. } => self.lent.get(&(analyzer, kind)).copied(),
+        }
+    }
+
     pub fn probability(&self, kind: Kind, signal: Signal) -> Probability {
-        let Signal { margin, detector, rise } = signal;
+        let Signal { margin, detector, rise, witness } = signal;
         let faint = matches!(kind, Kind::Fire | Kind::Animal);
         let credit = rise.filter(|_| faint).map_or(0.0, |rise| ((rise - CREDITED_RISE) / 2.0).clamp(0.0, 1.0));
-        match self.curves.get(&kind) {
+        match self.curve(kind, signal) {
+            // A yes counts in full only against a no for the quiet view.
+            _ if witness.stated => STATED.at(rise.map_or(margin, |rise| margin.min(rise - MAX_LOG_ODDS)), 0.0),
             Some(curve) => curve
                 .at(margin + credit, detector.unwrap_or(0.0))
                 .min(rise.map_or(Probability(1.0), |rise| RISE.at(rise, 0.0))),

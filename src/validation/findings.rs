@@ -9,6 +9,7 @@ use serde::Serialize;
 use super::{
     Answer, Association, Calibration, Claim, Inference, Ledger, Observation, Place, Probability, Signal, Standing,
 };
+use crate::analyzer::Witness;
 use crate::detector::{NAMED, PLAIN};
 use crate::kind::Kind;
 
@@ -140,7 +141,8 @@ impl Findings {
         Claim {
             standing: if holds { Standing::Asserted } else { Standing::Unproven },
             probability: self.probability(sighting),
-            calibrated: self.calibration.covers(sighting.kind),
+            // A curve that is lent was fitted to other pixels, and nothing shows that it is for the same model.
+            calibrated: sighting.signal.witness == Witness::LOCAL && self.calibration.covers(sighting.kind),
             place: sighting.place,
             signal: Some(sighting.signal),
             rests_on: Vec::new(),

@@ -1,6 +1,7 @@
 //! From what the looks saw to claims and a verdict. Nothing is asserted here that a probability does not back.
 
 mod calibration;
+mod citation;
 mod claim;
 mod findings;
 mod ledger;
@@ -9,6 +10,7 @@ mod story;
 pub(crate) mod tests;
 
 pub use calibration::{Calibration, CalibrationFile, Curve, Signal};
+pub use citation::{Backing, Citation, LocalEvidence};
 pub use claim::{
     Answer, Association, Claim, ClaimRecord, Heading, Inference, Observation, Place, Probability, Standing,
 };

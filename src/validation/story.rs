@@ -91,7 +91,8 @@ impl Findings {
     pub fn add_change(&mut self, &Change { with, without }: &Change, by_person: bool) -> bool {
         let (kind, mut claim) = (with.kind, self.claim(&with, true));
         let margin = with.signal.margin - with.signal.rise.unwrap_or(0.0);
-        let still_there = self.calibration.probability(kind, super::Signal { margin, detector: None, rise: None });
+        let still_there =
+            self.calibration.probability(kind, super::Signal { margin, detector: None, rise: None, ..with.signal });
         // A vehicle's absence is the detector's finding, since a crop of a car park always has a car in it.
         let absent = if kind == Kind::Vehicle { claim.probability } else { Probability(1.0 - still_there.0) };
         if claim.probability.answer() != Answer::Yes || absent.answer() != Answer::Yes {

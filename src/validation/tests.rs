@@ -4,6 +4,7 @@ use Kind::*;
 use Standard::*;
 
 use super::*;
+use crate::analyzer::Witness;
 use crate::geometry::Region;
 use crate::kind::Kind;
 
@@ -16,17 +17,23 @@ pub fn findings() -> Findings {
 pub fn sighting(kind: Kind, margin: f32, frame: usize) -> Sighting {
     Sighting {
         kind,
-        signal: Signal { margin, detector: None, rise: None },
+        signal: Signal { margin, detector: None, rise: None, witness: Witness::LOCAL },
         place: Place { frame, region: Region::WHOLE },
     }
 }
 
 fn risen(kind: Kind, margin: f32, rise: f32, frame: usize) -> Sighting {
-    Sighting { signal: Signal { margin, detector: None, rise: Some(rise) }, ..sighting(kind, margin, frame) }
+    Sighting {
+        signal: Signal { margin, detector: None, rise: Some(rise), witness: Witness::LOCAL },
+        ..sighting(kind, margin, frame)
+    }
 }
 
 fn named(kind: Kind, score: f32, frame: usize) -> Sighting {
-    Sighting { signal: Signal { margin: 3.0, detector: Some(score), rise: None }, ..sighting(kind, 3.0, frame) }
+    Sighting {
+        signal: Signal { margin: 3.0, detector: Some(score), rise: None, witness: Witness::LOCAL },
+        ..sighting(kind, 3.0, frame)
+    }
 }
 
 pub fn after(standard: Standard, looks: &[&[(Kind, f32)]]) -> Findings {
@@ -186,9 +193,21 @@ fn a_calibration_holds_only_for_its_own_model_detector_and_question() {
     let named = |setup| {
         Calibration::of(&setup, None)
             .unwrap()
-            .probability(Person, Signal { margin: 2.0, detector: Some(1.0), rise: None })
+            .probability(Person, Signal { margin: 2.0, detector: Some(1.0), rise: None, witness: Witness::LOCAL })
     };
     assert!(named(catalog.clone()) > named(CalibrationFile { detector_sha256: None, ..catalog.clone() }));
     let other = CalibrationFile { source_sha256: String::new(), ..catalog.clone() };
     assert!(!Calibration::of(&other, None).unwrap().covers(Person) && Calibration::of(&other, Some(&file)).is_err());
+}
+
+#[test]
+fn a_remote_answer_gets_no_local_curve_and_a_stated_yes_needs_a_no_for_the_quiet_view() {
+    let answer = |stated, margin, rise| {
+        let signal = Signal { margin, detector: None, rise, witness: Witness { analyzer: "far", stated } };
+        findings().calibration.probability(Person, signal).answer()
+    };
+    assert_eq!([2.0, 4.5].map(|margin| answer(false, margin, None)), [Answer::No, Answer::Yes]);
+    let expected = [Answer::Yes, Answer::Unsure, Answer::No];
+    assert_eq!([5.0, 0.0, -5.0].map(|margin| answer(true, margin, None)), expected);
+    assert_eq!([10.0, 5.0, 0.0].map(|rise| answer(true, 5.0, Some(rise))), expected);
 }

@@ -4,7 +4,7 @@ use std::alloc::{GlobalAlloc, Layout, System};
 use std::cell::Cell;
 use std::time::Duration;
 
-use watchpost::analyzer::Questions;
+use watchpost::analyzer::{Cores, Questions, Worker};
 use watchpost::looks::Tools;
 use watchpost::pipeline::{Camera, Pipeline, Watcher};
 use watchpost_capture::{Source, Video};
@@ -42,7 +42,13 @@ fn a_quiet_camera_allocates_nothing() {
     let pack = Library::from_env().unwrap().open(catalog::find(catalog::DEFAULT).unwrap()).unwrap();
     let model = Model::load(&pack, Cpu::from_env().unwrap()).unwrap();
     let tools = Tools { detector: None, questions: Questions::default(), calibration: Default::default() };
-    let pipeline = Pipeline::new(model, tools, Default::default(), Default::default(), Default::default()).unwrap();
+    let pipeline = Pipeline::new(
+        Cores::WithModel(Worker::start(model).unwrap()),
+        tools,
+        Default::default(),
+        Default::default(),
+        Default::default(),
+    );
     let source = Source::parse(site.path("clip.avi").to_str().unwrap()).unwrap();
     let mut video = Video::open(&source, Default::default()).unwrap();
     let camera = Camera { source, main: None, view: Default::default() };

@@ -7,6 +7,8 @@ mod delivery;
 mod frigate;
 mod page;
 mod pairs;
+mod remote;
+mod schema;
 mod serve;
 mod service;
 mod stage;
@@ -57,7 +59,9 @@ impl Site {
     fn records(&self, arguments: &[&str]) -> Vec<Value> {
         let output = self.command(arguments).arg("--json").output().unwrap();
         assert!(output.status.success(), "{}", text(&output.stderr));
-        parse(&output.stdout)
+        let lines = parse(&output.stdout);
+        lines.iter().filter(|line| line.get("trail").is_some()).for_each(schema::validate);
+        lines
     }
 
     fn stored(&self) -> Vec<Value> {

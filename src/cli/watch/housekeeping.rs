@@ -34,7 +34,7 @@ impl Run<'_> {
                 && fed.elapsed() >= limit / 4
             {
                 // From the model's thread, so that systemd notices if that is stuck.
-                let _ = pipeline.worker().submit(Priority::Alert, |_| _ = sd_notify::notify(&[NotifyState::Watchdog]));
+                let _ = pipeline.cores().submit(Priority::Alert, |_| _ = sd_notify::notify(&[NotifyState::Watchdog]));
                 fed = Instant::now();
             }
             if tidied.elapsed() >= TIDY_PERIOD {

@@ -22,6 +22,7 @@ use sd_notify::NotifyState;
 use watchpost_notify::frigate::Frigate;
 
 use super::App;
+use crate::analyzer::Route;
 use crate::outlet::Outlet;
 use crate::pipeline::{Camera, Pipeline};
 use crate::record::Record;
@@ -157,12 +158,15 @@ impl Run<'_> {
 
     fn pipeline(&self) -> Option<&Pipeline> {
         let start = || {
-            let pipeline = self.app.pipeline(&self.station)?;
+            let routes = self.station.names().filter_map(|name| Some(self.station.camera(name)?.view.route.clone()));
+            // The server answers from the local model.
+            let routes: Vec<Route> = routes.chain(self.entrance.as_ref().map(|_| Route::default())).collect();
+            let pipeline = self.app.pipeline(&self.station, &routes)?;
             let stop = self.stop.clone();
             // The first signal lets open events end. A second does not wait.
             ctrlc::set_handler(move || _ = stop.swap(true, SeqCst).then(|| std::process::exit(130)))?;
-            if let Some(entrance) = self.entrance.clone() {
-                let (worker, station) = (pipeline.worker().clone(), self.station.clone());
+            if let Some((entrance, worker)) = self.entrance.clone().zip(pipeline.cores().worker().cloned()) {
+                let station = self.station.clone();
                 let listener = self.app.listen(&entrance, &worker)?;
                 let serve = move || {
                     server::serve(listener, entrance, worker, station)

@@ -1,0 +1,127 @@
+//! What leaves the box, who answers, and what is believed.
+
+use image::RgbImage;
+use serde_json::{Value, json};
+
+use super::stand_in::{PERSON, StandIn, Turn};
+use super::{PRICES, assert_abstains, claim, hosted, sent_views};
+use crate::serve::Server;
+use crate::watch::excerpt;
+use crate::{Site, sample, wait_until};
+
+#[test]
+fn nothing_leaves_unless_a_camera_opts_in() {
+    let (site, stand_in) = (Site::new(), StandIn::start(&[PERSON]));
+    site.route(&hosted("gemini", &stand_in), "[cameras.yard]\nsource = 'yard.avi'\nanalyzer = 'far'");
+    for records in [site.check_gate(1, &[]).0, site.routed(&["check", &sample("messi5.jpg")]).0] {
+        assert!(records[0]["alert"] == true && records[0]["trail"]["remotes"] == json!({}));
+    }
+    assert_eq!(stand_in.exchanges().len(), 0);
+}
+
+/// The mean step between neighbouring pixels, in a part of the picture.
+fn roughness(picture: &RgbImage, [left, top, right, bottom]: [u32; 4]) -> f32 {
+    let steps =
+        (top..bottom).flat_map(|y| (left..right).map(move |x| picture[(x, y)][1].abs_diff(picture[(x + 1, y)][1])));
+    steps.map(f32::from).sum::<f32>() / ((right - left) * (bottom - top)) as f32
+}
+
+#[test]
+fn masks_are_painted_and_heads_blurred_before_a_picture_leaves() {
+    let site = Site::new();
+    let [(blurred, record), (plain, _)] = ["", "blur_heads = false"].map(|setting| {
+        let stand_in = StandIn::start(&[PERSON]);
+        let mask = "masks = [[[0.8, 0], [1, 0], [1, 0.4], [0.8, 0.4]]]";
+        site.route(&hosted("anthropic", &stand_in), &format!("analyzer = 'far'\n{mask}\n{setting}"));
+        let record = site.check_gate(1, &[]).0.remove(0);
+        (stand_in.exchanges()[0].picture(), record)
+    });
+    let (face, boots, crowd) = ([205, 80, 240, 120], [300, 260, 360, 300], [425, 8, 500, 110]);
+    assert_eq!(plain.dimensions(), (512, 319));
+    assert!(roughness(&plain, face) > 4.0 && roughness(&blurred, face) < 1.0);
+    assert!(roughness(&blurred, boots) == roughness(&plain, boots) && roughness(&plain, crowd) < 0.1);
+    let blurs = |view: &&Value| view["transforms"].as_array().unwrap().iter().any(|each| each["op"] == "blur");
+    assert!(sent_views(&record).iter().all(blurs), "{record}");
+}
+
+#[test]
+fn a_yes_that_the_detector_does_not_bear_out_is_no_alert() {
+    let (site, stand_in) = (Site::new(), StandIn::start(&[Turn::Sees(&["person", "vehicle"])]));
+    site.route(&hosted("gemini", &stand_in), "analyzer = 'far'");
+    let (records, _) = site.routed(&["check", "--camera", "gate", &sample("fruits.jpg")]);
+    assert_abstains(&records[0], "not sure enough of: person, vehicle");
+    assert_eq!(sent_views(&records[0])[0]["citations"]["vehicle"]["backing"], "none");
+}
+
+#[test]
+fn the_backup_takes_over_and_a_failed_primary_is_left_alone_for_a_while() {
+    let (site, stand_in) = (Site::new(), StandIn::start(&[Turn::Refusal, Turn::Status(503)]));
+    site.route(&hosted("anthropic", &stand_in), "analyzer = 'far'\nbackup = 'local'");
+    // With nobody in it, the picture leaves the backup little to do between one look and the next.
+    let (fruit, person) = (sample("fruits.jpg"), sample("messi5.jpg"));
+    let (records, notes) = site.routed(&["check", "--each", "--camera", "gate", &person, &fruit, &person]);
+    for record in [&records[0], &records[2]] {
+        let person = claim(record, "person");
+        assert!(record["alert"] == true && person["calibrated"] == true && person["signal"]["analyzer"] == "local");
+        assert_eq!(
+            [&record["trail"]["model"]["name"], &record["trail"]["local_model"]["name"]],
+            ["seer", "smolvlm2-500m"]
+        );
+    }
+    assert_eq!(records[0]["trail"]["remotes"]["far"]["errors"], json!({ "it refused to answer": 1 }));
+    assert!(records[1]["verdict"] == "unsupported" && notes.contains("analyzer far: it answered with status 503"));
+}
+
+#[test]
+fn a_second_opinion_settles_only_what_was_unsure() {
+    let site = Site::new();
+    for (first, asked) in [(Turn::Doubts("person"), true), (PERSON, false)] {
+        let (far, other) = (StandIn::start(&[first]), StandIn::start(&[Turn::Sees(&["person", "fire"])]));
+        let analyzers = format!("{}[analyzers.other]\n{}", hosted("ollama", &far), hosted("gemini", &other));
+        site.route(&analyzers, "analyzer = 'far'\nsecond_opinion = 'other'");
+        let record = &site.check_gate(1, &[]).0[0];
+        assert_eq!((&record["kinds"], !other.exchanges().is_empty()), (&json!(["person"]), asked));
+        assert_eq!(claim(record, "person")["signal"]["analyzer"], if asked { "other" } else { "far" });
+    }
+}
+
+#[test]
+fn the_cap_holds_across_restarts_and_doctor_shows_it() {
+    let (site, stand_in) = (Site::new(), StandIn::start(&[PERSON]));
+    // A look at a still with no detector is five requests, at $0.002 each.
+    let far = format!("{}{PRICES}\nmax_tokens = 100\nmonthly_cap_usd = 0.016", hosted("openai", &stand_in));
+    site.route(&far, "analyzer = 'far'");
+    let runs = [(); 3].map(|()| site.check_gate(1, &["--detector", "none"]).0.remove(0));
+    assert_eq!(runs[0]["alert"], true);
+    runs[1..].iter().for_each(|record| assert_abstains(record, "spending cap"));
+    assert_eq!((stand_in.exchanges().len(), &runs[2]["trail"]["cost_usd"]), (6, &json!(0.0)));
+
+    let report = crate::parse(&site.run(&["doctor", "--json", "--config", "site.toml", "--model", "absent"]).stdout);
+    let detail = |check: &str| report.iter().find(|line| line["check"] == check).unwrap()["detail"].as_str().unwrap();
+    assert!(detail("analyzer far").ends_with("it has cost $0.01 of this month's $0.02"), "{report:?}");
+    assert!(detail("models").starts_with("no camera needs a local model") && stand_in.exchanges().len() == 6);
+}
+
+#[test]
+fn a_clip_gives_records_of_one_schema_by_either_path() {
+    let (site, stand_in) = (Site::new(), StandIn::start(&[PERSON]));
+    excerpt(&site, "vtest.avi", 20, "walk.avi");
+    for analyzer in ["local", "far"] {
+        site.route(&hosted("gemini", &stand_in), &format!("analyzer = '{analyzer}'"));
+        let last = site.routed(&["watch"]).0.pop().unwrap();
+        assert!(last["kinds"] == json!(["person"]) && last["trail"]["analyzer"] == analyzer, "{last}");
+    }
+}
+
+#[test]
+fn a_stalled_analyzer_does_not_hold_the_cores() {
+    let (site, stand_in) = (Site::new(), StandIn::start(&[Turn::Stall]));
+    excerpt(&site, "vtest.avi", 20, "walk.avi");
+    site.route(&hosted("gemini", &stand_in), "analyzer = 'far'\ndeadline_s = 3600");
+    let server = Server::start(&site, &["watch", "--config", "site.toml"]);
+    wait_until("the first request", || stand_in.exchanges().pop());
+    let chat = json!({ "messages": [{ "role": "user", "content": "Hi" }], "max_tokens": 1 });
+    let request = server.agent.post(format!("{}/v1/chat/completions", server.url)).content_type("application/json");
+    let request = request.config().timeout_global(Some(std::time::Duration::from_secs(120))).build();
+    assert_eq!(request.send(chat.to_string()).unwrap().status(), 200);
+}
