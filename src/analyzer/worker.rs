@@ -58,6 +58,13 @@ impl Cores {
         if let Self::WithModel(worker) = self { Some(worker) } else { None }
     }
 
+    pub fn cpu(&self) -> &Cpu {
+        match self {
+            Self::WithModel(worker) => worker.model().cpu(),
+            Self::Bare(worker) => worker.model(),
+        }
+    }
+
     /// For work that needs no model.
     pub fn submit(&self, priority: Priority, job: impl FnOnce(&Cpu) + Send + 'static) -> Result<(), Busy> {
         match self {

@@ -37,7 +37,7 @@ use crate::kind::Kind;
 use crate::looks::Tools;
 use crate::outlet::{Note, Outlet};
 use crate::pipeline::{CameraView, Pipeline};
-use crate::server::Entrance;
+use crate::server::{Checker, Entrance};
 use crate::station::Station;
 use crate::store::Store;
 use crate::validation::{Calibration, CalibrationFile};
@@ -90,9 +90,9 @@ enum Command {
     Check(check::Check),
     /// Print the model's own answer to a prompt, unchecked
     Ask(ask::Ask),
-    /// Serve the review page, and the model as OpenAI's chat completions
+    /// Serve the review page, and the model through OpenAI's and Ollama's APIs
     Serve {
-        /// An address and port; any but loopback needs [users] in --config [default: 127.0.0.1:8080]
+        /// An address and port; any but loopback needs [users] or [keys] in --config [default: 127.0.0.1:8080]
         #[arg(long, value_name = "ADDR")]
         listen: Option<SocketAddr>,
     },
@@ -112,6 +112,7 @@ enum Command {
 }
 
 /// The settings in force, and the terminal.
+#[derive(Clone)]
 struct App {
     config: Arc<Config>,
     /// From the command line.
@@ -135,34 +136,40 @@ impl App {
 
     /// For cameras with these `routes`. The local model is loaded only if one of them needs it.
     fn pipeline(&self, station: &Arc<Station>, routes: &[Route]) -> Result<Pipeline> {
+        // A mistake in these two should show before the model is fetched.
+        self.config.calibration()?;
         let remotes = self.config.remotes(routes).map(|(_, settings)| Ok(Remote::new(settings?, station.clone())));
-        let (remotes, own) = (remotes.collect::<Result<Vec<_>>>()?, self.config.calibration()?);
-        let model = routes.iter().any(Route::needs_local_model).then(|| self.model()).transpose()?;
-        let cpu = model.as_ref().map_or_else(|| self.cpu(), |model| Ok(model.cpu().clone()))?;
-        let (detector, questions) = (self.detector(&cpu)?, self.config.questions());
-        let (cores, mut calibration) = match model {
-            None => (Cores::Bare(Worker::start(cpu)?), Calibration::default()),
-            Some(model) => {
-                let setup =
-                    CalibrationFile::new(model.identity(), detector.as_ref().map(Detector::identity), &questions);
-                let calibration = Calibration::of(&setup, own.as_ref())?;
-                if !Kind::BUILT_IN.into_iter().any(|kind| calibration.covers(kind)) {
-                    self.console.note(format_args!(
-                        "{} has no calibration, so it reports only what it is very sure of; see `watchpost eval calibrate`",
-                        model.identity().name
-                    ));
-                }
-                (Cores::WithModel(Worker::start(model)?), calibration)
-            }
+        let remotes = remotes.collect::<Result<_>>()?;
+        let cores = match routes.iter().any(Route::needs_local_model) {
+            true => Cores::WithModel(Worker::start(self.model()?)?),
+            false => Cores::Bare(Worker::start(self.cpu()?)?),
         };
-        for (name, file) in
-            remotes.iter().filter_map(|each| Some((each.settings.name, each.settings.calibration.as_ref()?)))
-        {
-            calibration.lend(name, file, detector.as_ref().map(Detector::identity));
+        self.pipeline_on(cores, remotes, station)
+    }
+
+    fn pipeline_on(&self, cores: Cores, remotes: Vec<Remote>, station: &Station) -> Result<Pipeline> {
+        let (detector, questions) = (self.detector(cores.cpu())?, self.config.questions());
+        let (identity, mut calibration) = (detector.as_ref().map(Detector::identity), Calibration::default());
+        if let Some(model) = cores.worker().map(|worker| worker.model().identity()) {
+            let setup = CalibrationFile::new(model, identity, &questions);
+            calibration = Calibration::of(&setup, self.config.calibration()?.as_ref())?;
+            if !Kind::BUILT_IN.into_iter().any(|kind| calibration.covers(kind)) {
+                self.console.note(format_args!(
+                    "{} has no calibration, so it reports only what it is very sure of; see `watchpost eval calibrate`",
+                    model.name
+                ));
+            }
+        }
+        for Remote { settings, .. } in &remotes {
+            settings.calibration.iter().for_each(|file| calibration.lend(settings.name, file, identity));
         }
         let tools = Tools { calibration: calibration.into(), detector, questions };
-        Ok(Pipeline::new(cores, tools, self.config.policy(), station.hushes.clone(), self.config.titles())
-            .with_remotes(remotes))
+        let pipeline = Pipeline::new(cores, tools, self.config.policy(), station.hushes.clone(), self.config.titles());
+        Ok(pipeline.with_remotes(remotes))
+    }
+
+    fn checker(&self, load: impl Fn() -> Result<Arc<Pipeline>> + Send + Sync + 'static) -> Checker {
+        Checker::new(self.config.view("request", false), load)
     }
 
     fn data_folder(&self) -> Result<PathBuf> {

@@ -111,7 +111,7 @@ impl Pipeline {
     }
 
     /// Takes a look, and waits for it.
-    pub fn look(&self, look: Look, view: &Arc<CameraView>) -> Result<Report> {
-        self.router.begin(look, Priority::News, view)?.wait()
+    pub fn look(&self, look: Look, priority: Priority, view: &Arc<CameraView>) -> Result<Report> {
+        self.router.begin(look, priority, view)?.wait()
     }
 }

@@ -2,6 +2,7 @@
 
 use image::RgbImage;
 use serde_json::{Value, json};
+use watchpost_capture::testing::Clip;
 
 use super::stand_in::{PERSON, StandIn, Turn};
 use super::{PRICES, assert_abstains, claim, hosted, sent_views};
@@ -111,6 +112,25 @@ fn a_clip_gives_records_of_one_schema_by_either_path() {
         let last = site.routed(&["watch"]).0.pop().unwrap();
         assert!(last["kinds"] == json!(["person"]) && last["trail"]["analyzer"] == analyzer, "{last}");
     }
+}
+
+#[test]
+fn unnamed_motion_is_blurred_and_a_yes_counts_only_against_a_no_for_the_quiet_view() {
+    let (site, nothing, fire) = (Site::new(), Turn::Sees(&[]), Turn::Sees(&["fire"]));
+    Clip::default().write(&site.path("ball.mkv"));
+    std::fs::rename(site.path("ball.mkv"), site.path("walk.avi")).unwrap();
+    // The turns are the first survey, the ball, and the quiet view.
+    let [same, risen] = [fire, nothing].map(|quiet| {
+        let stand_in = StandIn::start(&[nothing, fire, quiet]);
+        site.route(&hosted("gemini", &stand_in), "analyzer = 'far'");
+        site.routed(&["watch", "--detector", "none"]).0.remove(0)
+    });
+    assert!(same["kinds"] == json!([]) && claim(&same, "fire")["signal"]["margin"] == 5.0, "{same}");
+    assert_eq!(risen["kinds"], json!(["fire"]), "{risen}");
+    let frames = risen["trail"]["frames"].as_array().unwrap();
+    let view = &frames.iter().find(|frame| frame["order"] == claim(&risen, "fire")["frame"]).unwrap()["views"][0];
+    assert_eq!(view["citations"]["fire"]["backing"], "motion");
+    assert_eq!(view["transforms"].as_array().unwrap().last().unwrap()["op"], "blur");
 }
 
 #[test]

@@ -9,7 +9,7 @@ use axum::{Json, Router};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
 
-pub const KEY: &str = "hush-hush-key";
+pub const KEY: &str = "hush-hush-and-very-secret";
 
 /// What the stand-in does with one request.
 #[derive(Clone, Copy, Debug)]
