@@ -30,7 +30,7 @@ use tracing_subscriber::EnvFilter;
 use tracing_subscriber::fmt::format::FmtSpan;
 use watchpost_kernels::{Cpu, Isa};
 
-use crate::analyzer::Worker;
+use crate::analyzer::{Cores, Remote, Route, Worker};
 use crate::config::Config;
 use crate::detector::Detector;
 use crate::kind::Kind;
@@ -82,7 +82,7 @@ struct Options {
 enum Command {
     /// Write a commented config, to --config or else to watchpost.toml
     Init(setup::Init),
-    /// Check the config, the cameras, the models, the sinks and the disk
+    /// Check the config, the cameras, the models, the analyzers, the sinks and the disk
     Doctor,
     /// Watch video files or cameras, and print their events
     Watch(watch::Watch),
@@ -134,25 +134,38 @@ impl App {
         Ok(cpu)
     }
 
-    fn pipeline(&self, station: &Station) -> Result<Pipeline> {
-        // A mistake in it should show before the model is fetched.
+    /// For cameras with these `routes`. The local model is loaded only if one of them needs it.
+    fn pipeline(&self, station: &Arc<Station>, routes: &[Route]) -> Result<Pipeline> {
+        // A mistake in these two should show before the model is fetched.
         self.config.calibration()?;
-        self.pipeline_on(Worker::start(self.model()?)?, station)
+        let remotes = self.config.remotes(routes).map(|(_, settings)| Ok(Remote::new(settings?, station.clone())));
+        let remotes = remotes.collect::<Result<_>>()?;
+        let cores = match routes.iter().any(Route::needs_local_model) {
+            true => Cores::WithModel(Worker::start(self.model()?)?),
+            false => Cores::Bare(Worker::start(self.cpu()?)?),
+        };
+        self.pipeline_on(cores, remotes, station)
     }
 
-    fn pipeline_on(&self, worker: Worker, station: &Station) -> Result<Pipeline> {
-        let (own, model) = (self.config.calibration()?, worker.model());
-        let (detector, questions) = (self.detector(model.cpu())?, self.config.questions());
-        let setup = CalibrationFile::new(model.identity(), detector.as_ref().map(Detector::identity), &questions);
-        let calibration = Calibration::of(&setup, own.as_ref())?;
-        if !Kind::BUILT_IN.into_iter().any(|kind| calibration.covers(kind)) {
-            self.console.note(format_args!(
-                "{} has no calibration, so it reports only what it is very sure of; see `watchpost eval calibrate`",
-                model.identity().name
-            ));
+    fn pipeline_on(&self, cores: Cores, remotes: Vec<Remote>, station: &Station) -> Result<Pipeline> {
+        let (detector, questions) = (self.detector(cores.cpu())?, self.config.questions());
+        let (identity, mut calibration) = (detector.as_ref().map(Detector::identity), Calibration::default());
+        if let Some(model) = cores.worker().map(|worker| worker.model().identity()) {
+            let setup = CalibrationFile::new(model, identity, &questions);
+            calibration = Calibration::of(&setup, self.config.calibration()?.as_ref())?;
+            if !Kind::BUILT_IN.into_iter().any(|kind| calibration.covers(kind)) {
+                self.console.note(format_args!(
+                    "{} has no calibration, so it reports only what it is very sure of; see `watchpost eval calibrate`",
+                    model.name
+                ));
+            }
+        }
+        for Remote { settings, .. } in &remotes {
+            settings.calibration.iter().for_each(|file| calibration.lend(settings.name, file, identity));
         }
         let tools = Tools { calibration: calibration.into(), detector, questions };
-        Ok(Pipeline::new(worker, tools, self.config.policy(), station.hushes.clone(), self.config.titles()))
+        let pipeline = Pipeline::new(cores, tools, self.config.policy(), station.hushes.clone(), self.config.titles());
+        Ok(pipeline.with_remotes(remotes))
     }
 
     fn checker(&self, load: impl Fn() -> Result<Arc<Pipeline>> + Send + Sync + 'static) -> Checker {

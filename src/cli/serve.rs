@@ -8,7 +8,7 @@ use anyhow::Result;
 
 use super::App;
 use super::tidy::TIDY_PERIOD;
-use crate::analyzer::Worker;
+use crate::analyzer::{Cores, Worker};
 use crate::server::{self, Entrance};
 
 const DEFAULT_ADDRESS: &str = "127.0.0.1:8080";
@@ -29,8 +29,8 @@ pub fn run(app: &App, listen: Option<SocketAddr>) -> Result<()> {
             }
         });
         // The detector's memory is taken only once a caller wants a picture checked.
-        let own = (app.clone(), worker.clone(), station.clone());
-        let checker = app.checker(move || own.0.pipeline_on(own.1.clone(), &own.2).map(Into::into));
+        let own = (app.clone(), Cores::WithModel(worker.clone()), station.clone());
+        let checker = app.checker(move || own.0.pipeline_on(own.1.clone(), Vec::new(), &own.2).map(Into::into));
         server::serve(listener, entrance, worker, checker, station.clone())
     })
 }

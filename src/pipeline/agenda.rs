@@ -40,6 +40,8 @@ pub struct Agenda {
     pub stale: bool,
     survey_due: Option<Duration>,
     last_survey: Option<Duration>,
+    /// Its own looks in a row that a remote analyzer failed.
+    unanswered: u32,
     next_scan: Duration,
     aftermath_due: Option<Duration>,
     changed: Vec<Region>,
@@ -55,6 +57,14 @@ impl Agenda {
     pub fn note_new_light(&mut self, now: Duration) {
         self.relit = true;
         self.survey_due.get_or_insert(self.last_survey.map_or(now, |last| (now + SETTLE).max(last + SURVEY_GAP)));
+    }
+
+    /// What went unexamined must not become the quiet view, so the whole view is looked at again, ever less often.
+    pub fn note_answer(&mut self, answered: bool, now: Duration) {
+        self.unanswered = if answered { 0 } else { self.unanswered.saturating_add(1) };
+        if !answered {
+            self.survey_due = Some(now + Duration::from_secs(1 << self.unanswered.min(8)));
+        }
     }
 
     pub fn note_departure(&mut self, now: Duration) {

@@ -37,6 +37,8 @@ pub struct Episode<'a> {
     trodden: Option<Region>,
     /// Whether something has been found to have come or gone, which leaves the quiet view out of date.
     pub view_changed: bool,
+    /// Whether a look that no track called for went unanswered.
+    unanswered: bool,
 }
 
 impl<'a> Episode<'a> {
@@ -52,6 +54,7 @@ impl<'a> Episode<'a> {
             fallen: None,
             trodden: None,
             view_changed: false,
+            unanswered: false,
         }
     }
 
@@ -65,7 +68,7 @@ impl<'a> Episode<'a> {
 
     /// A look at a view in which nothing moved, and that found nothing, leaves no record.
     pub fn is_worth_recording(&self) -> bool {
-        self.event.was_raised() || self.last_motion.is_some() || self.event.findings.is_in_doubt()
+        self.event.was_raised() || self.last_motion.is_some() || self.event.findings.is_in_doubt() || self.unanswered
     }
 
     pub fn is_over(&self, tracker: &Tracker, now: Duration) -> bool {
@@ -155,7 +158,8 @@ impl<'a> Episode<'a> {
     pub fn add_track_look(&mut self, plan: &Plan, report: Report, tracker: &mut Tracker) -> bool {
         let (seen, answers) = self.event.add(report);
         self.note_posture(plan.track, &seen, &answers);
-        let asked = !seen.sightings.is_empty();
+        // An answer that was of no use may still be billed, so it counts against the budget.
+        let asked = !seen.sightings.is_empty() || seen.unanswered.is_some();
         let finding = match self.finding(plan.kind, &seen, &answers) {
             // The crop took in a subject that has a track of its own, and that is what the model saw.
             Finding::Subject { kind, body: None, more: false }
@@ -201,6 +205,7 @@ impl<'a> Episode<'a> {
         };
         match named.into_iter().chain(shown).find(|&kind| ledger.asserts(kind)) {
             _ if seen.unreadable.is_some() => Finding::Unreadable,
+            _ if seen.unanswered.is_some() => Finding::Unanswered,
             Some(kind) => {
                 let body = seen.named.filter(|(detection, _)| detection.kind == kind).map(|(_, place)| place);
                 Finding::Subject {
@@ -221,6 +226,7 @@ impl<'a> Episode<'a> {
     /// `now` is the time of its frame.
     pub fn add_other_look(&mut self, report: Report, tracker: &mut Tracker, now: Duration) {
         let (seen, answers) = self.event.add(report);
+        self.unanswered |= seen.unanswered.is_some();
         self.event.place_without_track(Kind::Fall);
         tracing::debug!(?seen.sightings, ?seen.changes, ?answers);
         for change in &seen.changes {

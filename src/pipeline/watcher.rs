@@ -257,7 +257,7 @@ impl<'a> Watcher<'a> {
         };
         let plan = if let Look::Track(look) = &look { Some(look.plan.clone()) } else { None };
         let priority = look.priority(self.open().event.was_raised());
-        self.pending = Some((self.pipeline.begin(look, priority, &self.camera.view)?, plan, shot.time));
+        self.pending = Some((self.pipeline.router.begin(look, priority, &self.camera.view)?, plan, shot.time));
         Ok(true)
     }
 
@@ -293,6 +293,7 @@ impl<'a> Watcher<'a> {
         let crowd = match plan {
             Some(plan) => episode.add_track_look(&plan, report, &mut self.tracker),
             None => {
+                self.agenda.note_answer(report.seen.unanswered.is_none(), self.now);
                 self.agenda.drop_fixtures(&mut report.seen);
                 let crowd = report.seen.crowd;
                 episode.add_other_look(report, &mut self.tracker, time);

@@ -39,6 +39,8 @@ pub(super) struct Looks {
     last_ask: Option<(Duration, Region)>,
     asks: u32,
     doubts: u32,
+    /// Looks in a row that a remote analyzer failed.
+    pub unanswered: u32,
     /// When the model last found nothing, and how often it has.
     empty: Option<(Duration, u32)>,
     /// Whether the track was at rest when the last look began, and the detector's box when the model last ran.
@@ -92,6 +94,8 @@ pub enum Finding {
     /// The detector named nothing, and the model did not run.
     Unknown,
     Unreadable,
+    /// A remote analyzer failed, which says nothing of the track.
+    Unanswered,
 }
 
 fn is_reshaped(now: Region, then: Region) -> bool {
@@ -101,7 +105,7 @@ fn is_reshaped(now: Region, then: Region) -> bool {
 
 impl Track {
     pub fn is_in_doubt(&self) -> bool {
-        (1..=RETRIES[0]).contains(&self.looks.doubts)
+        self.looks.unanswered > 0 || (1..=RETRIES[0]).contains(&self.looks.doubts)
     }
 
     pub fn is_unexamined(&self) -> bool {
@@ -118,6 +122,7 @@ impl Track {
         let retry = self.awaits_retry() || (moved && self.is_in_doubt());
         let changed = moved && is_reshaped(self.focus(), region);
         let (urgency, gap) = match &self.subject {
+            _ if self.looks.unanswered > 0 => (Urgency::New, SHORTEST_GAP * (1 << self.looks.unanswered.min(6))),
             _ if retry => (Urgency::New, SHORTEST_GAP),
             // Wind and light stay where they are. What goes somewhere is worth trying again.
             None if moved && self.travel > 1.0 && self.region.distance(region) > 0.5 => {
@@ -196,7 +201,12 @@ impl Track {
         let ((time, region), rests) = (self.looks.last.unwrap_or((now, self.region)), self.looks.rested);
         let (moved, looks) = (self.has_moved(), &mut self.looks);
         (looks.pending, looks.denied) = (false, finding == Finding::Nothing);
+        if finding == Finding::Unanswered {
+            looks.unanswered = looks.unanswered.saturating_add(1);
+            return;
+        }
         if asked {
+            looks.unanswered = 0;
             (looks.last_ask, looks.asks) = (looks.last, looks.asks.saturating_add(1));
         }
         let doubtful = matches!(finding, Finding::Subject { more: true, .. })

@@ -198,6 +198,7 @@ impl Track {
         match self.kind() {
             _ if self.looks.pending => false,
             Some(kind) if !kind.parks() => self.is_lost() || self.has_settled(now),
+            None if self.looks.unanswered > 0 => self.has_settled(now),
             Some(_) => self.is_lost() || now >= self.last_moved + FORGET,
             None => {
                 now >= self.last_moved + if self.kept.is_some() { PATIENCE } else { FORGET } && !self.awaits_retry()

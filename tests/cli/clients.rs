@@ -227,6 +227,9 @@ fn the_checked_model_says_only_what_holds_in_each_shape() {
     let body = json!({ "model": "watchpost-alert:latest", "images": frames["images"], "messages": [frames, memory] });
     assert_eq!(joined(&server.lines("/api/chat", body), "/message/content"), titled["description"]);
 
+    let both = json!(format!("{prose} {}", titled["description"]));
+    assert!(ask(json!([user(json!("Sum these up.")), user(both)]), None).starts_with("No picture"));
+
     let prompt = text("Answer with title, scene, shortSummary, confidence and potential_threat_level.");
     let blind = parsed(&ask(json!([user(json!([vec![grey(); 200], vec![prompt]].concat()))]), None));
     assert!(blind["title"] == "Cannot tell" && blind["confidence"] == 0.0, "{blind}");

@@ -88,6 +88,7 @@ fn bad_requests_are_refused_with_their_cause() {
             "schema cannot be followed",
         ),
         (server.chat(json!("Hi"), schema(json!({ "title": "a".repeat(70_000) }))), 413, "64 KiB"),
+        (server.chat(json!("Hi"), json!({ "other": vec![0; 200_000] })), 413, "commas and brackets"),
         (server.chat(json!(vec![image(""); 129]), json!({})), 413, "128 images"),
         (server.chat(json!([image(&format!("{}/health", server.url))]), json!({})), 400, "fetches no address"),
         (server.post(&[json, ("origin", "https://elsewhere.example")], "{}"), 403, "other web sites"),

@@ -21,6 +21,8 @@ use super::{ApiError, Models, checked};
 use crate::analyzer::{Busy, Priority, Turn};
 
 const MAX_BODY_BYTES: usize = 32 << 20;
+/// Each value takes some hundred bytes to parse, however short it is.
+const MAX_BODY_VALUES: usize = 100_000;
 /// A caller that stops sending must not keep its place for ever.
 const BODY_TIMEOUT: Duration = Duration::from_secs(60);
 /// A stream with nothing to say sends an empty chunk this often. Clients give up after 30 s of silence.
@@ -86,6 +88,10 @@ impl Models {
             Ok(Err(cause)) => return Err(ApiError::invalid(format!("cannot read the body: {cause}"))),
             Err(_) => return Err(ApiError::new(StatusCode::REQUEST_TIMEOUT, "the body took over a minute to arrive")),
         };
+        if bytes.iter().filter(|byte| matches!(byte, b',' | b'[' | b'{')).count() > MAX_BODY_VALUES {
+            let cause = format!("the body has over {MAX_BODY_VALUES} commas and brackets");
+            return Err(ApiError::new(StatusCode::PAYLOAD_TOO_LARGE, cause));
+        }
         let axum::Json(request) =
             axum::Json::from_bytes(&bytes).map_err(|refusal| ApiError::invalid(refusal.body_text()))?;
         Ok((request, Place(place)))

@@ -76,10 +76,11 @@ impl Checker {
 
     fn without_images(&self, order: &Order, shape: Shape) -> String {
         let told = lock(&self.told);
-        let quoted =
-            told.iter().filter(|words| order.mentions(&words.description)).max_by_key(|words| words.description.len());
-        match quoted {
-            Some(words) if matches!(shape, Shape::Prose) => words.title.clone(),
+        let quoted = || told.iter().filter(|words| order.mentions(&words.description));
+        // A report on a period quotes descriptions too, but in one message, and no title may stand for them all.
+        let covers = |words: &&Words| quoted().all(|other| words.description.contains(&other.description));
+        match quoted().find(covers) {
+            Some(words) if matches!(shape, Shape::Prose) && order.conversation.len() > 1 => words.title.clone(),
             _ => shape
                 .fill(&Finding::of_nothing("Nothing checked", "No picture was given, so nothing was checked.".into())),
         }
