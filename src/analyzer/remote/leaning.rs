@@ -20,7 +20,8 @@ fn chance(word: &str, first_tokens: &[(String, f32)]) -> f32 {
 }
 
 /// With less than this share on yes and no together, the model is saying something else, and their ratio means nothing.
-const LEAST_ON_ANSWERS: f32 = 0.25;
+/// The default model, which often prefers a sentence, still gives them 0.08 or more.
+const LEAST_ON_ANSWERS: f32 = 0.02;
 
 fn chances(topic: Topic, first_tokens: &[(String, f32)]) -> Result<Vec<f32>, Failure> {
     let chances: Vec<f32> = topic.words().map(|word| chance(word, first_tokens)).collect();

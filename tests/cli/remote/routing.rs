@@ -55,22 +55,29 @@ fn a_yes_that_the_detector_does_not_bear_out_is_no_alert() {
 }
 
 #[test]
-fn the_backup_takes_over_and_a_failed_primary_is_left_alone_for_a_while() {
-    let (site, stand_in) = (Site::new(), StandIn::start(&[Turn::Refusal, Turn::Status(503)]));
+fn the_local_model_backs_up_a_refusal() {
+    let (site, stand_in) = (Site::new(), StandIn::start(&[Turn::Refusal]));
     site.route(&hosted("anthropic", &stand_in), "analyzer = 'far'\nbackup = 'local'");
-    // With nobody in it, the picture leaves the backup little to do between one look and the next.
-    let (fruit, person) = (sample("fruits.jpg"), sample("messi5.jpg"));
-    let (records, notes) = site.routed(&["check", "--each", "--camera", "gate", &person, &fruit, &person]);
-    for record in [&records[0], &records[2]] {
-        let person = claim(record, "person");
-        assert!(record["alert"] == true && person["calibrated"] == true && person["signal"]["analyzer"] == "local");
-        assert_eq!(
-            [&record["trail"]["model"]["name"], &record["trail"]["local_model"]["name"]],
-            ["seer", "smolvlm2-500m"]
-        );
-    }
-    assert_eq!(records[0]["trail"]["remotes"]["far"]["errors"], json!({ "it refused to answer": 1 }));
-    assert!(records[1]["verdict"] == "unsupported" && notes.contains("analyzer far: it answered with status 503"));
+    let (records, notes) = site.check_gate(1, &[]);
+    let (person, trail) = (claim(&records[0], "person"), &records[0]["trail"]);
+    assert!(records[0]["alert"] == true && person["calibrated"] == true && person["signal"]["analyzer"] == "local");
+    assert_eq!([&trail["model"]["name"], &trail["local_model"]["name"]], ["seer", "smolvlm2-500m"]);
+    assert_eq!(trail["remotes"]["far"]["errors"], json!({ "it refused to answer": 1 }));
+    assert!(notes.contains("analyzer far: it refused to answer"), "{notes}");
+}
+
+#[test]
+fn a_primary_is_passed_over_after_an_outage_but_not_after_a_refusal() {
+    let site = Site::new();
+    let (far, other) = (StandIn::start(&[Turn::Refusal, Turn::Status(401)]), StandIn::start(&[PERSON]));
+    let analyzers = format!("{}[analyzers.other]\n{}", hosted("anthropic", &far), hosted("gemini", &other));
+    site.route(&analyzers, "analyzer = 'far'\nbackup = 'other'");
+    let (records, _) = site.check_gate(3, &["--detector", "none"]);
+    assert!(records.iter().all(|record| claim(record, "person")["signal"]["analyzer"] == "other"));
+    assert_eq!(
+        records.iter().map(|record| &record["trail"]["remotes"]["far"]["requests"]).collect::<Vec<_>>(),
+        [1, 1, 0]
+    );
 }
 
 #[test]
