@@ -11,6 +11,8 @@ from pydantic import BaseModel
 
 URL, PICTURE = sys.argv[1], Path(sys.argv[2])
 OWN, CHECKED, QUESTION = "smolvlm2-500m", "watchpost-alert", "What animal is this?"
+DATA = "data:image/jpeg;base64," + base64.b64encode(PICTURE.read_bytes()).decode()
+IMAGE = {"type": "image_url", "image_url": {"url": DATA}}
 
 
 class Eyes(BaseModel):
@@ -25,8 +27,7 @@ class Animal(BaseModel):
 
 class OpenAi(unittest.TestCase):
     client = openai.OpenAI(base_url=f"{URL}/v1", api_key="not-needed", max_retries=0)
-    image = {"url": "data:image/jpeg;base64," + base64.b64encode(PICTURE.read_bytes()).decode()}
-    messages = ({"role": "user", "content": [{"type": "image_url", "image_url": image}, {"type": "text", "text": QUESTION}]},)
+    messages = ({"role": "user", "content": [IMAGE, {"type": "text", "text": QUESTION}]},)
 
     def ask(self, model=OWN, **options):
         return self.client.chat.completions.create(model=model, messages=self.messages, **options)
@@ -49,7 +50,8 @@ class OpenAi(unittest.TestCase):
         self.assertEqual(self.ask(stop=["irr"]).choices[0].message.content, whole.split("irr")[0])
 
     def test_parse(self):
-        reply = self.client.chat.completions.parse(model=OWN, messages=self.messages, response_format=Animal, max_tokens=80)
+        options = {"response_format": Animal, "max_tokens": 80}
+        reply = self.client.chat.completions.parse(model=OWN, messages=self.messages, **options)
         self.assertIsInstance(reply.choices[0].message.parsed, Animal)
 
     def test_checked(self):

@@ -244,7 +244,7 @@ fn the_checked_model_says_only_what_holds_in_each_shape() {
 fn the_official_python_clients_work() {
     let site = Site::new();
     let (server, root) = (Server::start(&site, &["serve"]), env!("CARGO_MANIFEST_DIR"));
-    let mut python = std::process::Command::new(format!("{root}/target/clients/bin/python"));
+    let mut python = std::process::Command::new(format!("{root}/target/remote/bin/python"));
     let output = python
         .args([format!("{root}/tests/clients.py"), server.url.clone(), sample("squirrel_cls.jpg")])
         .output()
