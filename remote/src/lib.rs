@@ -23,7 +23,9 @@ const MAX_REPLY_BYTES: u64 = 1 << 20;
 #[serde(rename_all = "lowercase")]
 pub enum Detail {
     #[default]
+    #[serde(alias = "Low", alias = "LOW")]
     Low,
+    #[serde(alias = "High", alias = "HIGH")]
     High,
 }
 

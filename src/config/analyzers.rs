@@ -60,7 +60,7 @@ pub(super) struct AnalyzerSettings {
 
 impl AnalyzerSettings {
     fn api(&self) -> Option<(&'static str, Transport)> {
-        APIS.into_iter().find(|(name, _)| name == self.api.get_ref())
+        APIS.into_iter().find(|(name, _)| name.eq_ignore_ascii_case(self.api.get_ref().trim()))
     }
 
     fn prices(&self) -> Option<Prices> {
@@ -72,7 +72,7 @@ impl AnalyzerSettings {
     }
 
     pub fn check(&self, name: &str) -> Result<(), Mistake> {
-        known("api", [&self.api], APIS.into_iter().map(|(name, _)| name.into()))?;
+        known("api", self.api().is_none().then_some(&self.api), APIS.into_iter().map(|(name, _)| name.into()))?;
         let calibrated = catalog::entries().iter().filter(|entry| CalibrationFile::shipped_for(entry).is_some());
         known("calibration", &self.calibration, calibrated.map(|entry| entry.name.clone()))?;
         let money = [self.usd_per_million_input, self.usd_per_million_output, self.monthly_cap_usd];

@@ -149,6 +149,7 @@ fn saving_shapes_changes_nothing_else_and_never_breaks_the_file() {
 fn a_route_or_an_analyzer_that_cannot_work_is_refused() {
     let sound = "[analyzers.far]\napi = 'gemini'\nmodel = 'm'\n[cameras.gate]\nsource = 'a.mp4'\nanalyzer = 'far'\n";
     assert!(Config::parse(sound, Path::new("")).unwrap().routes().all(|route| route.blur_heads));
+    assert!(Config::parse(&sound.replace("'gemini'", "'Gemini'\ndetail = 'High'"), Path::new("")).is_ok());
     for (right, wrong, expected) in [
         ("'gemini'", "'gemnii'", "line 2: there is no api \"gemnii\"; did you mean `gemini`?"),
         ("'gemini'", "'command'", "a command needs `run`"),

@@ -68,6 +68,9 @@ fn words(ailment: Ailment) -> Words {
         Ailment::Frozen => {
             ("Camera may be frozen", "The picture has not changed at all for 10 minutes, so the camera may have hung.")
         }
+        Ailment::Unanswered => {
+            ("Analyzer gives no answers", "The remote analyzer keeps failing, so nothing here can raise an alert.")
+        }
         Ailment::FrigateGone => (
             "Frigate out of reach",
             "Frigate has stopped or its broker cannot be reached, so no alerts come from here.",

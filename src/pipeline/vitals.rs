@@ -19,6 +19,8 @@ pub enum Ailment {
     Flapping,
     Frozen,
     FrigateGone,
+    /// Its remote analyzers give no usable answer.
+    Unanswered,
 }
 
 /// Each field is the start of something that is so now.

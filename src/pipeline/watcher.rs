@@ -12,10 +12,10 @@ use super::agenda::Agenda;
 use super::episode::Episode;
 use super::event::{Event, Feed, Moment};
 use super::health::{Health, Turn};
-use super::{Camera, Pending, Pipeline};
+use super::{Ailment, Camera, Outages, Pending, Pipeline};
 use crate::evidence::{Clarity, Shot, Unreadable, is_corrupt, readability_of_cells};
 use crate::kind::Kind;
-use crate::looks::{Look, TrackLook};
+use crate::looks::{Look, Seen, TrackLook};
 use crate::motion::MotionGate;
 use crate::policy::Severity;
 use crate::record::Record;
@@ -24,6 +24,8 @@ use crate::wording::Words;
 
 /// Motion reads five frames a second, whatever the camera's rate.
 const SAMPLE_PERIOD: Duration = Duration::from_millis(200);
+/// Looks that go unanswered for this long raise a notice.
+const UNANSWERED: Duration = Duration::from_secs(30);
 
 pub type Publish<'a> = &'a (dyn Fn(&Record) -> Result<()> + Sync);
 
@@ -56,6 +58,9 @@ pub struct Watcher<'a> {
     /// The event about a view that cannot be read, and the look that its loss calls for.
     outage: Option<Event<'a>>,
     urgent: Option<Look>,
+    /// Since when no look has been answered, and the notice of that.
+    unanswered: Option<Duration>,
+    notices: Outages<'a>,
     /// With the track that it is for, and its time.
     pending: Option<(Pending, Option<Plan>, Duration)>,
 }
@@ -84,6 +89,8 @@ impl<'a> Watcher<'a> {
             episode: None,
             outage: None,
             urgent: None,
+            unanswered: None,
+            notices: Outages::new(camera.view.clone()),
             pending: None,
         }
     }
@@ -151,7 +158,8 @@ impl<'a> Watcher<'a> {
         };
         let wound_up = wind_up().and(self.follow_tracks(true));
         let (closed, turn) = (self.close(), self.health.finish());
-        wound_up.and(closed).and(turn.map_or(Ok(()), |turn| self.turn(turn, None)))
+        let turned = turn.map_or(Ok(()), |turn| self.turn(turn, None));
+        wound_up.and(closed).and(turned).and(self.notices.finish(self.now).iter().try_for_each(self.publish))
     }
 
     fn sample(&mut self, shot: Shot) -> Result<()> {
@@ -288,6 +296,7 @@ impl<'a> Watcher<'a> {
         let Some(&(ref pending, _, time)) = self.pending.as_ref() else { return Ok(()) };
         let Some(report) = pending.collect(wait).transpose() else { return Ok(()) };
         let (plan, mut report) = (self.pending.take().and_then(|(_, plan, _)| plan), report?);
+        self.note_answer(&report.seen)?;
         let Some(episode) = &mut self.episode else { return Ok(()) };
         let _span = tracing::debug_span!("judge", at = self.now.as_secs_f32()).entered();
         let crowd = match plan {
@@ -305,6 +314,21 @@ impl<'a> Watcher<'a> {
             self.agenda.note_crowd(self.now);
         }
         self.tell()
+    }
+
+    fn note_answer(&mut self, seen: &Seen) -> Result<()> {
+        self.unanswered = match &seen.unanswered {
+            Some(_) => self.unanswered.or(Some(self.now)),
+            // The detector alone took this look.
+            None if seen.sightings.is_empty() => return Ok(()),
+            None => None,
+        };
+        let lasting = self.unanswered.filter(|&since| self.now >= since + UNANSWERED);
+        let (ailment, why) = (lasting.map(|since| (Ailment::Unanswered, since)), seen.unanswered.as_deref());
+        self.notices
+            .update(self.pipeline, ailment.into_iter(), why.unwrap_or_default(), self.now)
+            .iter()
+            .try_for_each(self.publish)
     }
 
     fn tell(&mut self) -> Result<()> {

@@ -7,6 +7,7 @@ use watchpost_capture::testing::Clip;
 use super::stand_in::{PERSON, StandIn, Turn};
 use super::{PRICES, assert_abstains, claim, hosted, sent_views};
 use crate::serve::Server;
+use crate::stage::Stage;
 use crate::watch::excerpt;
 use crate::{Site, sample, wait_until};
 
@@ -142,7 +143,6 @@ fn unnamed_motion_is_blurred_and_a_yes_counts_only_against_a_no_for_the_quiet_vi
 
 #[test]
 fn someone_who_keeps_still_through_an_outage_is_found_after_it() {
-    use crate::stage::Stage;
     let site = Site::new();
     // There from the start, and then walking in and stopping.
     for arrives in [false, true] {
@@ -163,6 +163,20 @@ fn someone_who_keeps_still_through_an_outage_is_found_after_it() {
             assert_abstains(&records[0], "refused");
         }
     }
+}
+
+#[test]
+fn an_analyzer_that_keeps_failing_raises_one_notice_until_it_answers() {
+    let (site, stand_in) = (Site::new(), StandIn::start(&[&[Turn::Refusal; 5][..], &[Turn::Sees(&[])]].concat()));
+    site.film(70, |_| Stage::yard());
+    std::fs::rename(site.path("clip.avi"), site.path("walk.avi")).unwrap();
+    site.route(&hosted("gemini", &stand_in), "analyzer = 'far'");
+    let records = site.routed(&["watch"]).0;
+    let [raised, ended] = records.iter().filter(|record| record["alert"] == true).collect::<Vec<_>>()[..] else {
+        panic!("{records:?}")
+    };
+    assert!(raised["title"] == "Analyzer gives no answers" && raised["notify"] == true && raised["kinds"] == json!([]));
+    assert!(ended["id"] == raised["id"] && (60.0..68.0).contains(&ended["end_s"].as_f64().unwrap()), "{ended}");
 }
 
 #[test]
